@@ -1,0 +1,320 @@
+"""Every primitive in terms of the Array API alone. Libraries override what they do better."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeAlias, TypeVar
+
+import numpy as np
+from scipy import special
+
+from robustarray._backend.progress import tracked
+from robustarray._backend.trees import tree_leaves, tree_map
+
+Array: TypeAlias = Any
+T = TypeVar("T")
+
+CPU_BUDGET = 128 * 2**20
+GPU_BUDGET = 2 * 2**30
+
+
+def along(axis: int, part: slice) -> tuple[Any, ...]:
+    """Build the index that slices one axis."""
+    if axis < 0:
+        return (..., part, *[slice(None)] * (-axis - 1))
+    return (*[slice(None)] * axis, part, ...)
+
+
+@dataclass(frozen=True)
+class Backend:
+    """An array namespace, a device, and the operations that the standard lacks."""
+
+    xp: Any
+    device: Any = None
+    on_gpu: bool = False
+    # A field, so that a compiled kernel is not reused under another budget.
+    chosen_budget: int | None = None
+
+    name: ClassVar[str] = "array-api"
+
+    # Arrays and transfers
+
+    def asarray(self, value: Any, dtype: Any = None) -> Array:
+        return self.xp.asarray(value, dtype=dtype, device=self.device)
+
+    def adopt(self, host: Array) -> Array:
+        """Move a user's NumPy array here without losing precision."""
+        return self.asarray(host)
+
+    def to_host(self, array: Array) -> Any:
+        return np.from_dlpack(array, device="cpu")
+
+    def arange(self, stop: int) -> Array:
+        return self.xp.arange(stop, device=self.device)
+
+    def eye(self, size: int, dtype: Any) -> Array:
+        return self.xp.eye(size, dtype=dtype, device=self.device)
+
+    @property
+    def default_float(self) -> Any:
+        return self.xp.float64
+
+    def cast(self, array: Array, dtype: Any) -> Array:
+        return array if array.dtype == dtype else self.xp.astype(array, dtype)
+
+    def itemsize(self, array: Array) -> int:
+        return 4 if array.dtype == self.xp.float32 else 8
+
+    def is_traced(self, value: Any) -> bool:
+        return False
+
+    # Control flow
+
+    def run(self, kernel: Callable[..., T], *arrays: Any, **options: Any) -> T:
+        """Call ``kernel(self, *arrays, **options)``, compiled where the library can."""
+        with self.computing():
+            return kernel(self, *arrays, **options)
+
+    @contextmanager
+    def computing(self) -> Iterator[None]:
+        """Set the library up for our kernels."""
+        # Overflow is expected in rows that are about to be trimmed.
+        with np.errstate(all="ignore"):
+            yield
+
+    def certainly(self, condition: Array) -> bool:
+        """Tell whether a condition is known, at no cost, to hold. Only for short cuts."""
+        return not self.on_gpu and bool(condition)
+
+    def when(
+        self, needed: Array, compute: Callable[[], T], default: T, *, cheap: bool = False
+    ) -> T:
+        """Return ``compute()``, or `default` as a short cut if it is not `needed`.
+
+        A `cheap` computation costs a GPU less than the stall of asking.
+        """
+        return compute() if (cheap and self.on_gpu) or bool(needed) else default
+
+    def repeat(
+        self, step: Callable[[T], tuple[T, Array]], state: T, limit: int, label: str | None = None
+    ) -> T:
+        """Apply ``state, again = step(state)`` once, and up to `limit` times while `again`.
+
+        A further step must leave a finished state alone: batch members share the loop.
+        """
+        # Each look at the flag stalls a GPU.
+        stride = 3 if self.on_gpu else 1
+        for done in tracked(range(1, limit + 1), label):
+            state, again = step(state)
+            if done == limit or (done % stride == 0 and not bool(again)):
+                break
+        return state
+
+    def count_up(self, stop: int, step: Callable[[Any, T], T], state: T) -> T:
+        """Apply ``state = step(index, state)`` for each index below `stop`."""
+        for index in range(stop):
+            state = step(index, state)
+        return state
+
+    # Bounded memory
+
+    @property
+    def budget(self) -> int:
+        return self.chosen_budget or (GPU_BUDGET if self.on_gpu else CPU_BUDGET)
+
+    def block_length(self, length: int, item_bytes: int, *, nested: bool = False) -> int:
+        """Choose how many items a block holds. `nested` blocks are split again inside."""
+        return max(1, self.budget // item_bytes)
+
+    def blocks(
+        self,
+        function: Callable[..., T],
+        arrays: tuple[Any, ...],
+        *,
+        axis: int,
+        item_bytes: int,
+        combine: Callable[[Array, Array], Array] | None = None,
+        nested: bool = False,
+        label: str | None = None,
+    ) -> T:
+        """Apply a function to slices of `arrays`, each item needing `item_bytes` of work space.
+
+        The results are joined along the same axis, or folded with `combine`.
+        """
+        length = tree_leaves(arrays)[0].shape[axis]
+        size = self.block_length(length, max(1, item_bytes), nested=nested)
+        if size >= length:
+            return function(*arrays)
+        size = math.ceil(length / math.ceil(length / size))
+        result: T = self._sliced(function, arrays, axis, length, size, combine, label)
+        return result
+
+    def _map(self, function: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:
+        return map(function, items)
+
+    def _sliced(
+        self,
+        function: Callable[..., Any],
+        arrays: tuple[Any, ...],
+        axis: int,
+        length: int,
+        size: int,
+        combine: Callable[[Array, Array], Array] | None,
+        label: str | None,
+    ) -> Any:
+        parts = [along(axis, slice(a, min(a + size, length))) for a in range(0, length, size)]
+
+        def compute(part: tuple[Any, ...]) -> tuple[Any, Any]:
+            return part, function(*tree_map(lambda array: array[part], arrays))
+
+        def allocate(piece: Array) -> Array:
+            shape = list(piece.shape)
+            shape[axis] = length
+            return self.xp.empty(tuple(shape), dtype=piece.dtype, device=self.device)
+
+        whole = None
+        for part, pieces in tracked(self._map(compute, parts), label, len(parts)):
+            if combine is not None:
+                whole = pieces if whole is None else tree_map(combine, whole, pieces)
+                continue
+            if whole is None:
+                whole = tree_map(allocate, pieces)
+            for target, piece in zip(tree_leaves(whole), tree_leaves(pieces), strict=True):
+                target[part] = piece
+        return whole
+
+    # Selection, along the last axis. Values hold no NaN.
+
+    def sort(self, values: Array) -> Array:
+        return self.xp.sort(values, axis=-1, stable=False)
+
+    def select(
+        self,
+        values: Array,
+        ranks: tuple[Any, ...],
+        weights: Array | None = None,
+        *,
+        magnitudes: bool = False,
+        scratch: bool = False,
+    ) -> tuple[Array, ...]:
+        """For each rank, find the least value with that much weight at or below it.
+
+        Without weights, ranks are integers that count from 1. Ranks ascend, and are numbers or
+        arrays that broadcast to the results' shape, ``(..., 1)``. `magnitudes` hints that the
+        answers are not negative; `scratch` allows unweighted values to be reordered in place.
+        """
+        xp = self.xp
+        last = values.shape[-1] - 1
+        shape = (*values.shape[:-1], 1)
+        if weights is None:
+            ordered = self.sort(values)
+            return tuple(
+                ordered[..., rank - 1 : rank]
+                if isinstance(rank, int)
+                else self.gather(ordered, xp.broadcast_to(self.clamp(rank - 1, 0, last), shape))
+                for rank in ranks
+            )
+        order = xp.argsort(values, axis=-1, stable=False)
+        below = self.running_total(self.gather(xp.broadcast_to(weights, values.shape), order))
+
+        def find(rank: Array) -> Array:
+            short = below < xp.minimum(self.asarray(rank, below.dtype), below[..., -1:])
+            place = xp.count_nonzero(short, axis=-1, keepdims=True)
+            return self.gather(values, self.gather(order, self.clamp(place, 0, last)))
+
+        return tuple(find(rank) for rank in ranks)
+
+    def running_total(self, values: Array) -> Array:
+        """Accumulate in the widest float, since float32 stops counting at 2**24."""
+        return self.xp.cumulative_sum(self.cast(values, self.default_float), axis=-1)
+
+    def search_sorted(self, ordered: Array, targets: Array) -> Array:
+        """Count the entries of ``ordered (..., n)`` below each of ``targets (..., m)``."""
+        xp, length = self.xp, ordered.shape[-1]
+        count = xp.zeros_like(targets, dtype=self.arange(1).dtype)
+        for power in reversed(range(length.bit_length())):
+            trial = self.clamp(count + 2**power, 1, length)
+            count = xp.where(self.gather(ordered, trial - 1) < targets, trial, count)
+        return count
+
+    def positions(self, mask: Array, size: int) -> Array:
+        """Index the true entries of each row of a mask that has exactly `size` of them."""
+        seen = self.running_total(mask)
+        wanted = self.cast(self.arange(size) + 1, seen.dtype)
+        found = self.search_sorted(seen, self.xp.broadcast_to(wanted, (*mask.shape[:-1], size)))
+        return self.clamp(found, 0, mask.shape[-1] - 1)
+
+    def gather(self, values: Array, index: Array) -> Array:
+        return self.xp.take_along_axis(values, index, axis=-1)
+
+    def take_rows(self, columns: Array, index: Array) -> Array:
+        """Pick ``index (b, 1, m)`` from each column of ``columns (b, p, n)``."""
+        shape = (*columns.shape[:-1], index.shape[-1])
+        return self.gather(columns, self.xp.broadcast_to(index, shape))
+
+    # Arithmetic
+
+    def clamp(self, values: Array, low: float, high: float) -> Array:
+        """Clip; on CuPy the standard `clip` is built from masks that stall the device."""
+        bounds = [self.xp.full((), b, dtype=values.dtype, device=self.device) for b in (low, high)]
+        return self.xp.minimum(self.xp.maximum(values, bounds[0]), bounds[1])
+
+    def bounded(self, scratch: Array, limit: float) -> Array:
+        """Clip to ``[-limit, limit]``, perhaps in place. NaN goes to one of the ends."""
+        return self.clamp(self.xp.where(self.xp.isnan(scratch), limit, scratch), -limit, limit)
+
+    def centred(self, columns: Array, centre: Array) -> Array:
+        """Subtract, into an array whose last axis is contiguous."""
+        return columns - centre
+
+    def magnitude(self, scratch: Array, centre: Array | None = None) -> Array:
+        """Take absolute deviations from `centre` or from zero, perhaps in place."""
+        return self.xp.abs(scratch if centre is None else scratch - centre)
+
+    def squared_norms(self, columns: Array) -> Array:
+        """Sum squares over the last axis but one."""
+        return self.xp.sum(columns * columns, axis=-2)
+
+    def inverse_cholesky(self, matrices: Array, floor: Array) -> Array:
+        """Find lower triangular W with ``W @ matrices @ W.mT`` the identity.
+
+        Pivots are raised to ``floor (..., q)``, so no member can fail or spoil another.
+        """
+        xp, size = self.xp, matrices.shape[-1]
+        index = self.arange(size)
+
+        # Row k ends as row k of the answer, and the rows below hold the Schur complement.
+        def eliminate(k: Any, work: Array) -> Array:
+            row = work[..., k, :]
+            inverse_root = 1 / xp.sqrt(xp.maximum(row[..., k], floor[..., k]))[..., None]
+            factors = xp.where(index > k, row * inverse_root, 0.0)
+            row = (xp.where(index == k, 1.0, row) * inverse_root)[..., None, :]
+            rest = xp.where(index == k, 0.0, work) - factors[..., None] * row
+            return xp.where((index == k)[:, None], row, rest)
+
+        return xp.tril(self.count_up(size, eliminate, matrices))
+
+    def solve(self, matrices: Array, right: Array) -> Array:
+        """Solve like-batched systems. A singular one may give any value, but must not raise."""
+        try:
+            return self.xp.linalg.solve(matrices, right)
+        except np.linalg.LinAlgError:
+            singular = self.xp.linalg.slogdet(matrices).sign[..., None, None] == 0
+            identity = self.eye(matrices.shape[-1], matrices.dtype)
+            return self.xp.linalg.solve(self.xp.where(singular, identity, matrices), right)
+
+    def _special(self, name: str, *arrays: Array) -> Array:
+        values = getattr(special, name)(*(self.to_host(array) for array in arrays))
+        return self.asarray(values, arrays[-1].dtype)
+
+    def chi2_tail(self, freedom: Array, value: Array) -> Array:
+        """Give the chance that a chi-square variable exceeds `value`."""
+        return self._special("gammaincc", freedom / 2, value / 2)
+
+    def ratio_tail(self, top: Array, bottom: Array, ratio: Array) -> Array:
+        """Give the chance that chi-square(top) over chi-square(bottom) exceeds `ratio`."""
+        top, bottom, wide = (self.cast(a, self.default_float) for a in (top, bottom, ratio))
+        return self.cast(self._special("betainc", bottom / 2, top / 2, 1 / (1 + wide)), ratio.dtype)

@@ -1,0 +1,29 @@
+"""CuPy. Selection and factorisation are the portable ones, which the strict namespace tests."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from robustarray._backend.base import Array, Backend
+
+
+class CupyBackend(Backend):
+    name = "cupy"
+
+    def to_host(self, array: Array) -> Any:
+        return array.get()
+
+    @contextmanager
+    def computing(self) -> Iterator[None]:
+        import cupy
+
+        # CuPy allocates results on the current device, not on that of the operands.
+        with cupy.cuda.Device(self.device.id):
+            yield
+
+    def _special(self, name: str, *arrays: Array) -> Array:
+        from cupyx.scipy import special
+
+        return self.cast(getattr(special, name)(*arrays), arrays[-1].dtype)

@@ -1,0 +1,208 @@
+"""JAX: compiled kernels, structured loops, and selection by bisection."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.scipy import special
+
+from robustarray._backend.base import Array, Backend, along
+from robustarray._backend.progress import tracked
+from robustarray._backend.trees import tree_leaves, tree_map
+
+T = TypeVar("T")
+
+MAX_SIZE_ELIMINATED_TOGETHER = 16
+
+
+@partial(jax.jit, static_argnums=(0, 1, 2))
+def _compiled(backend: Backend, kernel: Any, options: Any, arrays: Any) -> Any:
+    return kernel(backend, *arrays, **dict(options))
+
+
+def _flip_negatives(bits: Array) -> Array:
+    """Map a float's bits to an integer that sorts as the float does, and back."""
+    return jnp.where(bits < 0, jnp.iinfo(bits.dtype).min - bits, bits)
+
+
+def _sort_keys(values: Array) -> Array:
+    return _flip_negatives(lax.bitcast_convert_type(values, f"int{8 * values.dtype.itemsize}"))
+
+
+class JaxBackend(Backend):
+    name = "jax"
+
+    def adopt(self, host: Array) -> Array:
+        if host.dtype == np.float64 and self.default_float != np.float64:
+            raise ValueError(
+                "JAX would narrow this float64 data to float32. Call "
+                "jax.config.update('jax_enable_x64', True) first, or convert the data to "
+                "float32 yourself."
+            )
+        # Whole numbers go straight to floats, since int64 would wrap around in int32.
+        return jnp.asarray(host, None if host.dtype.kind == "f" else self.default_float)
+
+    def to_host(self, array: Array) -> Any:
+        return np.asarray(array)
+
+    @property
+    def default_float(self) -> Any:
+        return jnp.result_type(float)
+
+    def is_traced(self, value: Any) -> bool:
+        return isinstance(value, jax.core.Tracer)
+
+    def run(self, kernel: Callable[..., T], *arrays: Any, **options: Any) -> T:
+        # GPUs otherwise multiply float32 matrices with ten-bit mantissas.
+        with jax.default_matmul_precision("highest"):
+            result: T = _compiled(self, kernel, tuple(options.items()), arrays)
+        return result
+
+    def certainly(self, condition: Array) -> bool:
+        return False
+
+    def when(
+        self, needed: Array, compute: Callable[[], T], default: T, *, cheap: bool = False
+    ) -> T:
+        result: T = lax.cond(needed, compute, lambda: default)
+        return result
+
+    def repeat(
+        self, step: Callable[[T], tuple[T, Array]], state: T, limit: int, label: str | None = None
+    ) -> T:
+        start: Any = (state, jnp.asarray(True), 0)
+        result: T = lax.while_loop(
+            lambda carry: carry[1] & (carry[2] < limit),
+            lambda carry: (*step(carry[0]), carry[2] + 1),
+            start,
+        )[0]
+        return result
+
+    def count_up(self, stop: int, step: Callable[[Any, T], T], state: T) -> T:
+        result: T = lax.fori_loop(0, stop, step, state)
+        return result
+
+    def _sliced(
+        self,
+        function: Callable[..., Any],
+        arrays: tuple[Any, ...],
+        axis: int,
+        length: int,
+        size: int,
+        combine: Callable[[Array, Array], Array] | None,
+        label: str | None,
+    ) -> Any:
+        # Reverse mode then recomputes a block, and need not keep every block's temporaries.
+        def compute(start: Any, count: int = size) -> Any:
+            part = partial(lax.dynamic_slice_in_dim, start_index=start, slice_size=count, axis=axis)
+            return function(*tree_map(part, arrays))
+
+        if combine is not None:
+            whole = (length - 1) // size
+            return lax.scan(
+                lambda total, start: (tree_map(combine, total, jax.checkpoint(compute)(start)), ()),
+                compute(whole * size, length - whole * size),
+                jnp.arange(whole) * size,
+            )[0]
+
+        # The last block overlaps its neighbour, so that one shape is compiled.
+        starts = [min(start, length - size) for start in range(0, length, size)]
+        if not any(map(self.is_traced, tree_leaves(arrays))) and label is not None:
+            steps = tracked(starts, label, len(starts))
+            pieces = [jax.block_until_ready(compute(start)) for start in steps]
+            repeated = len(starts) * size - length
+            pieces[-1] = tree_map(lambda a: a[along(axis, slice(repeated, None))], pieces[-1])
+            return tree_map(lambda *parts: jnp.concatenate(parts, axis), *pieces)
+
+        def allocate(piece: Any) -> Array:
+            shape = list(piece.shape)
+            shape[axis] = length
+            return jnp.zeros(shape, piece.dtype)
+
+        traced_once = jax.jit(jax.checkpoint(compute))
+
+        def write(whole: Any, start: Array) -> Any:
+            place = partial(lax.dynamic_update_slice_in_dim, start_index=start, axis=axis)
+            return tree_map(place, whole, traced_once(start)), ()
+
+        offsets = jnp.asarray(starts)
+        empty = tree_map(allocate, jax.eval_shape(traced_once, offsets[0]))
+        return lax.scan(write, empty, offsets)[0]
+
+    def sort(self, values: Array) -> Array:
+        # Integers sort several times faster than floats do on a CPU.
+        keys = lax.sort(_sort_keys(values), is_stable=False)
+        return lax.bitcast_convert_type(_flip_negatives(keys), values.dtype)
+
+    def select(
+        self,
+        values: Array,
+        ranks: tuple[Any, ...],
+        weights: Array | None = None,
+        *,
+        magnitudes: bool = False,
+        scratch: bool = False,
+    ) -> tuple[Array, ...]:
+        keys = _sort_keys(lax.stop_gradient(values))
+        top = jnp.iinfo(keys.dtype).max
+
+        def mass_up_to(key: Array) -> Array:
+            if weights is None:
+                return jnp.sum(keys <= key, axis=-1, keepdims=True, dtype=jnp.int32)
+            inside = jnp.where(keys <= key, weights, 0)
+            return jnp.sum(inside, axis=-1, keepdims=True, dtype=self.default_float)
+
+        def narrow(rank: Array, bracket: tuple[Array, Array]) -> tuple[Any, Array]:
+            low, high = bracket
+            middle = (low & high) + ((low ^ high) >> 1)
+            enough = mass_up_to(middle) >= rank
+            low = jnp.where(enough, low, jnp.minimum(middle + 1, high))
+            high = jnp.where(enough, middle, high)
+            return (low, high), jnp.any(low < high)
+
+        def extreme(pick: Any, allowed: Any, otherwise: int) -> Array:
+            allowed = allowed if weights is None else allowed & (weights > 0)
+            return pick(jnp.where(allowed, keys, otherwise), axis=-1, keepdims=True)
+
+        high = extreme(jnp.max, True, -top)
+        found: list[Array] = []
+        for rank in ranks:
+            if found:
+                # A median's second rank is nearly always the first value again, or the next.
+                following = jnp.minimum(extreme(jnp.min, keys > found[-1], top), high)
+                low = jnp.where(mass_up_to(found[-1]) >= rank, found[-1], following)
+                bracket = low, jnp.where(mass_up_to(low) >= rank, low, high)
+            else:
+                bracket = extreme(jnp.min, True, top), high
+            found.append(self.repeat(partial(narrow, rank), bracket, 8 * keys.dtype.itemsize)[1])
+        return tuple(lax.bitcast_convert_type(_flip_negatives(k), values.dtype) for k in found)
+
+    def search_sorted(self, ordered: Array, targets: Array) -> Array:
+        search = reduce(lambda f, _: jax.vmap(f), ordered.shape[:-1], jnp.searchsorted)  # type: ignore[arg-type]
+        return search(ordered, targets).astype(int)
+
+    def inverse_cholesky(self, matrices: Array, floor: Array) -> Array:
+        eliminate = partial(super().inverse_cholesky, matrices, floor)
+        if matrices.shape[-1] <= MAX_SIZE_ELIMINATED_TOGETHER:
+            return eliminate()
+        identity = jnp.broadcast_to(self.eye(matrices.shape[-1], matrices.dtype), matrices.shape)
+        factor = jnp.linalg.cholesky(matrices)
+        inverse = lax.linalg.triangular_solve(factor, identity, left_side=True, lower=True)
+        return self.when(jnp.any(jnp.isnan(inverse)), eliminate, inverse)
+
+    def _special(self, name: str, *arrays: Array) -> Array:
+        return getattr(special, name)(*arrays)
+
+    def ratio_tail(self, top: Array, bottom: Array, ratio: Array) -> Array:
+        # JAX's incomplete beta loses digits as `bottom` grows, just as Bartlett's limit gains them.
+        switch = math.cbrt(10 / float(jnp.finfo(self.default_float).eps))
+        limit = self.chi2_tail(top, (bottom + top / 2 - 1) * jnp.log1p(ratio))
+        exact = super().ratio_tail(top, jnp.minimum(bottom, switch), ratio)
+        return jnp.where(bottom > switch, limit, exact)

@@ -1,0 +1,1 @@
+"""What the estimators share: inputs, statuses, order statistics, moments and the search."""

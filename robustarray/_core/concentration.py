@@ -1,0 +1,101 @@
+"""Concentration steps (Rousseeuw and Van Driessen, 1999), run to a fixed point on all rows."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from robustarray._backend import Array, Backend
+from robustarray._core.frame import search_noise
+from robustarray._core.order import order_statistic, trim
+from robustarray._core.rows import Ellipsoids, Rows, factorise, normalised
+from robustarray._core.search import choose, descend
+from robustarray._core.table import Count, Table, as_float
+
+MAX_STEPS = 200
+# On long tables, only the rows near the support's edge are stepped between passes over all.
+MIN_LENGTH_FOR_BAND = 20_000
+ROWS_PER_BAND_ROW = 8
+
+
+class Support(NamedTuple):
+    kept: Array  # (b, 1, n): each row's weight in the support
+    moments: Array
+    fit: Ellipsoids
+    moving: Array  # (b, 1)
+
+
+def concentrate(be: Backend, rows: Rows, fits: Ellipsoids, size: Count, steps: int) -> Ellipsoids:
+    """Refit candidates on their `size` closest rows, up to `steps` times.
+
+    A row in a subset draws the fit towards itself, so plain steps stall at poor subsets when
+    rows are few. Here such a row is judged by its distance from the fit without it.
+    """
+    xp, sample = be.xp, rows.table
+    noise = search_noise(be, sample.columns)
+    per_row = 1 / as_float(be, size, noise)
+
+    def step(old: Ellipsoids, kept: Array) -> tuple[Ellipsoids, Array]:
+        distances = rows.squared_distances(old.whitener)
+        if not be.certainly(kept is nothing):
+            pull = distances * kept
+            pull *= per_row
+            pull += 1
+            distances *= pull
+        kept = trim(be, distances, size, sample.weights)
+        return factorise(be, rows.moments(kept), noise), kept
+
+    shape = (*fits.objective.shape, sample.length)
+    nothing = xp.broadcast_to(be.asarray(0.0, noise.dtype), shape)
+    return descend(be, step, fits, nothing, steps)
+
+
+def _settle_band(
+    be: Backend, table: Table, distances: Array, size: Count, state: Support, noise: Array
+) -> Ellipsoids:
+    """Step the rows nearest the boundary, holding all others where they are."""
+    xp = be.xp
+    gaps = xp.abs(distances - order_statistic(be, distances, size, table.weights))
+    gaps = xp.where(xp.isnan(gaps), xp.inf, gaps)
+    if table.weights is not None:
+        gaps = xp.where(table.weights > 0, gaps, xp.inf)
+    length = table.length // ROWS_PER_BAND_ROW
+    index = be.positions(trim(be, gaps, length, None) > 0, length)
+    weights = None if table.weights is None else be.gather(table.weights, index)
+    band = Rows(be, Table(be.take_rows(table.columns, index), weights, length))
+    kept = be.gather(state.kept, index)
+    if weights is None:
+        room = xp.count_nonzero(kept, axis=-1, keepdims=True)
+    else:
+        room = xp.sum(kept, axis=-1, keepdims=True)
+    total = be.cast(be.asarray(size), kept.dtype)[..., None]
+    fixed = state.moments * total - band.sums(kept)
+
+    def step(fit: Ellipsoids, _: None) -> tuple[Ellipsoids, None]:
+        kept = trim(be, band.squared_distances(fit.whitener), room, weights)
+        return factorise(be, normalised(fixed + band.sums(kept)), noise), None
+
+    settled = descend(be, step, state.fit, None, MAX_STEPS)
+    return choose(be, state.moving & (settled.objective < state.fit.objective), settled, state.fit)
+
+
+def converge_support(be: Backend, rows: Rows, size: Count, noise: Array) -> Support:
+    """Concentrate from the unit ball until the determinant stops falling."""
+    xp, table = be.xp, rows.table
+    members, width, length = table.columns.shape
+    tolerance = 4 * width * float(xp.finfo(table.columns.dtype).eps)
+
+    def step(old: Support) -> tuple[Support, Array]:
+        distances = rows.squared_distances(old.fit.whitener)
+        kept = trim(be, distances, size, table.weights)
+        moments = rows.moments(kept)
+        fit = factorise(be, moments, noise)
+        new = Support(kept, moments, fit, fit.objective < old.fit.objective - tolerance)
+        again = xp.any(new.moving)
+        if length >= MIN_LENGTH_FOR_BAND:
+            fit = be.when(again, lambda: _settle_band(be, table, distances, size, new, noise), fit)
+        return new._replace(fit=fit), again
+
+    ball = xp.broadcast_to(be.eye(width, noise.dtype), (members, 1, width, width))
+    unknown = xp.full_like(ball[..., 0, 0], xp.inf)
+    start = Support(table.columns[:, :1, :], ball, Ellipsoids(ball, unknown), unknown > 0)
+    return be.repeat(step, start, MAX_STEPS, "Refining")

@@ -1,0 +1,172 @@
+"""From a user's call to a kernel and back: batch axes, the NaN policy and statuses."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from robustarray._backend import Array, Backend, tree_map
+from robustarray._core import options
+from robustarray._core.inputs import Names, column_labels, read_rows
+from robustarray._core.result import Result
+from robustarray._core.status import Status
+from robustarray._core.table import admit
+
+R = TypeVar("R", bound=Result)
+
+
+class Problem(NamedTuple):
+    """Validated input: one problem, or a batch of them."""
+
+    be: Backend
+    x: Array  # (..., n, p)
+    weights: Array | None  # (..., n)
+    columns: Names
+    omit: bool
+    min_rows: int
+
+    @property
+    def length(self) -> int:
+        return int(self.x.shape[-2])
+
+    @property
+    def width(self) -> int:
+        return int(self.x.shape[-1])
+
+
+def pose(
+    x: Any,
+    weights: Any,
+    nan_policy: str,
+    backend: str | None,
+    *,
+    spare_rows: int | None,
+    max_columns: int,
+) -> Problem:
+    """Read and check the input of an estimator that needs `spare_rows` more rows than columns."""
+    omit = options.choice("nan_policy", nan_policy, ("raise", "omit")) == "omit"
+    (be, x, columns), weights = read_rows(x, weights, backend)
+    length, width = x.shape[-2:]
+    min_rows = 4 if spare_rows is None else width + spare_rows
+    if length < min_rows:
+        raise ValueError(
+            f"Too few rows: {width} columns need at least {min_rows} rows, but x has {length}."
+        )
+    if width > max_columns:
+        raise ValueError(f"x has {width:,} columns, and this estimator's limit is {max_columns:,}.")
+    return Problem(be, x, weights, columns, omit, min_rows)
+
+
+def blank(be: Backend, tree: Any, members: Array) -> Any:
+    """Replace some members' results by NaN, False or zero."""
+    xp = be.xp
+
+    def erase(array: Array) -> Array:
+        nothing = xp.nan if xp.isdtype(array.dtype, "real floating") else False
+        chosen = xp.reshape(members, (-1,) + (1,) * (array.ndim - 1))
+        return xp.where(chosen, be.asarray(nothing, array.dtype), array)
+
+    return tree_map(erase, tree)
+
+
+def _with_batch_shape(be: Backend, tree: Any, batch: tuple[int, ...]) -> Any:
+    return tree_map(lambda array: be.xp.reshape(array, (*batch, *array.shape[1:])), tree)
+
+
+def _solve_block(
+    be: Backend,
+    x: Array,
+    weights: Array | None,
+    draws: Any,
+    *,
+    estimator: Callable[..., R],
+    omit: bool,
+    min_rows: int,
+    **settings: Any,
+) -> R:
+    xp = be.xp
+    *batch, length, width = x.shape
+    x = xp.reshape(x, (-1, length, width))
+    weights = None if weights is None else xp.reshape(weights, (-1, length))
+    table, refusal = admit(be, x, weights, omit=omit, min_rows=min_rows)
+    result = estimator(be, table, draws, **settings)
+    status = xp.where(refusal != int(Status.OK), refusal, result.status)
+    failed = status >= int(Status.NON_FINITE)
+    result = be.when(xp.any(failed), lambda: blank(be, result, failed), result)
+    shaped: R = _with_batch_shape(be, result.with_outcome(status, table), tuple(batch))
+    return shaped
+
+
+def _explain_non_finite(problem: Problem) -> str:
+    be = problem.be
+    bad = ~np.isfinite(be.to_host(problem.x))
+    if problem.weights is not None:
+        bad &= be.to_host(problem.weights)[:, None] > 0
+    labels = column_labels(problem.columns, problem.width)
+    counts = [f"{label} ({n:,})" for label, n in zip(labels, bad.sum(axis=0), strict=True) if n]
+    return (
+        f"x has NaN or infinite values in {bad.any(axis=1).sum():,} of its rows, in columns "
+        f"{', '.join(counts)}. Pass nan_policy='omit' to leave those rows out of the fit."
+    )
+
+
+def _refuse_at_once(problem: Problem) -> None:
+    """Raise before any search for a single problem that has no answer."""
+    policy = {"omit": problem.omit, "min_rows": problem.min_rows}
+    status = Status(int(problem.be.run(_admission, problem.x, problem.weights, **policy)))
+    if status == Status.NON_FINITE:
+        raise ValueError(_explain_non_finite(problem))
+    if status == Status.TOO_FEW_ROWS:
+        raise ValueError(f"No fit: {status.meaning}; at least {problem.min_rows} are needed.")
+    if status != Status.OK:
+        raise ValueError(f"No fit: {status.meaning}.")
+
+
+def _admission(be: Backend, x: Array, weights: Array | None, **policy: Any) -> Array:
+    return admit(be, x[None, ...], None if weights is None else weights[None, :], **policy)[1][0]
+
+
+def solve(
+    problem: Problem,
+    estimator: Callable[..., R],
+    draws: Any = None,
+    *,
+    work_bytes: int = 0,
+    **settings: Any,
+) -> R:
+    """Run ``estimator(be, table, draws, **settings)`` on every member, and check the outcome.
+
+    `draws` are host arrays of random numbers. `work_bytes` is what a member needs beyond a few
+    copies of its rows.
+    """
+    be, xp, x, weights = problem.be, problem.be.xp, problem.x, problem.weights
+    batch = tuple(x.shape[:-2])
+    if not batch and not be.is_traced(x) and not be.is_traced(weights):
+        _refuse_at_once(problem)
+    draws = tree_map(be.asarray, draws)
+    settings.update(estimator=estimator, omit=problem.omit, min_rows=problem.min_rows)
+
+    def solve_block(x: Array, weights: Array | None) -> R:
+        return be.run(_solve_block, x, weights, draws, **settings)
+
+    if math.prod(batch) == 1:
+        result = solve_block(x, weights)
+    else:
+        members = (
+            xp.reshape(x, (-1, problem.length, problem.width)),
+            None if weights is None else xp.reshape(weights, (-1, problem.length)),
+        )
+        member_bytes = work_bytes + 4 * problem.length * (problem.width + 3) * be.itemsize(x)
+        with be.computing():
+            result = be.blocks(
+                solve_block, members, axis=0, item_bytes=member_bytes, nested=True, label="Fitting"
+            )
+        result = _with_batch_shape(be, result, batch)
+    if problem.columns is not None:
+        result = result.with_columns(problem.columns)
+    if not be.is_traced(result.status):
+        result.check()
+    return result

@@ -1,0 +1,148 @@
+"""Coordinates in which the bulk of the data is near the origin and roughly spherical.
+
+Every kernel works in such a frame, which is why units, offsets and wild outliers do not matter.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from robustarray._backend import Array, Backend
+from robustarray._core.order import median, order_statistic, trim
+from robustarray._core.rows import Rows, factorise
+from robustarray._core.table import Table
+
+# Variance below this, in a frame's units, is lost in a float32 search.
+SEARCH_NOISE = 1e-6
+SEARCH_LIMIT = 1e6
+# A column that the others give to this relative precision is a function of them.
+RESOLUTION = 1e-7
+
+
+class Frame(NamedTuple):
+    """The map from x to ``transform @ (1, (x - centre) / scale)``."""
+
+    centre: Array  # (b, p, 1)
+    scale: Array  # (b, p, 1)
+    transform: Array  # (b, p + 1, p + 1), lower triangular
+
+
+def far_limit(be: Backend, dtype: Any) -> float:
+    """Give the standardised value at which cells are clipped, so that no product overflows."""
+    return 1e12 if dtype == be.xp.float32 else 1e100
+
+
+def with_ones(be: Backend, columns: Array) -> Array:
+    return be.xp.concat([be.xp.ones_like(columns[..., :1, :]), columns], axis=-2)
+
+
+def into_frame(be: Backend, frame: Frame, columns: Array, limit: float | None = None) -> Array:
+    """Map ``columns (b, p, n)`` to ``(b, p + 1, n)``, finite whatever they held."""
+    standard = be.centred(columns, frame.centre)
+    standard /= frame.scale
+    standard = be.bounded(standard, limit or far_limit(be, columns.dtype))
+    return frame.transform @ with_ones(be, standard)
+
+
+def framed(be: Backend, frame: Frame, table: Table) -> Table:
+    """Map a whole table into a frame."""
+    columns = be.blocks(
+        lambda block: into_frame(be, frame, block),
+        (table.columns,),
+        axis=-1,
+        item_bytes=3 * table.columns.size // table.length * be.itemsize(table.columns),
+    )
+    return table._replace(columns=columns)
+
+
+def framed_for_search(be: Backend, frame: Frame, sample: Table) -> Table:
+    """Map samples, perhaps several for each member, into a frame in float32."""
+    xp = be.xp
+    groups = sample.columns.shape[0] // frame.centre.shape[0]
+    if groups > 1:
+        frame = Frame(*(xp.repeat(part, groups, axis=0) for part in frame))
+    columns = be.cast(into_frame(be, frame, sample.columns, SEARCH_LIMIT), xp.float32)
+    weights = None if sample.weights is None else be.cast(sample.weights, xp.float32)
+    return Table(columns, weights, sample.count)
+
+
+def search_noise(be: Backend, like: Array) -> Array:
+    """Give the `noise` of a search on ``like (..., p + 1, n)``."""
+    return be.eye(like.shape[-2], like.dtype) * SEARCH_NOISE
+
+
+def data_noise(be: Backend, frame: Frame) -> Array:
+    """Give the `noise` that rounding of the data itself leaves, ``(b, 1, p + 1, p + 1)``."""
+    xp = be.xp
+    eps = float(xp.finfo(frame.centre.dtype).eps)
+    spread = eps * xp.abs(frame.centre) / frame.scale + max(RESOLUTION, 2 * eps)
+    root = frame.transform[..., 1:] * spread.mT
+    return (root @ root.mT)[:, None, ...]
+
+
+def refined(be: Backend, frame: Frame, whitener: Array) -> Frame:
+    """Move to the frame in which a fit, ``whitener (b, p + 1, p + 1)``, is the unit ball."""
+    xp = be.xp
+    whitener = be.cast(whitener, frame.transform.dtype)
+    identity = be.eye(whitener.shape[-1], whitener.dtype)
+    usable = xp.all(xp.isfinite(whitener), axis=(-2, -1), keepdims=True)
+    # The leading one must stay exactly one, since it counts the rows.
+    whitener = xp.where(usable & (be.arange(whitener.shape[-1]) > 0)[:, None], whitener, identity)
+    return frame._replace(transform=whitener @ frame.transform)
+
+
+def column_frame(be: Backend, table: Table, sample: Table) -> Frame:
+    """Centre and scale each column by the median and MAD of a sample."""
+    xp = be.xp
+    values = sample.columns + 0.0
+    values = be.bounded(values, float(xp.finfo(values.dtype).max) / 4)
+    centre = median(be, values, sample.weights, sample.count)
+    deviations = be.magnitude(values, centre)
+    scale = order_statistic(be, deviations, sample.count // 2 + 1, sample.weights)
+    tied = scale == 0
+
+    def untied_scale() -> Array:
+        at_centre = sample.weigh(be.cast(deviations == 0, scale.dtype))
+        ties = be.cast(xp.ceil(xp.sum(at_centre, axis=-1, keepdims=True)), be.arange(1).dtype)
+        rank = ties + 1 + (sample.count - ties) // 4
+        quartile = order_statistic(be, deviations, rank, sample.weights)
+        return xp.where(
+            tied, xp.where(quartile > 0, quartile, _least_gap(be, table, centre)), scale
+        )
+
+    scale = be.when(xp.any(tied), untied_scale, scale)
+    identity = be.eye(table.width + 1, scale.dtype)
+    return Frame(centre, scale, xp.broadcast_to(identity, (centre.shape[0], *identity.shape)))
+
+
+def _least_gap(be: Backend, table: Table, centre: Array) -> Array:
+    """Scale a column that is constant in the sample by its nearest other value in the table."""
+    xp = be.xp
+
+    def least(columns: Array, weights: Array | None) -> Array:
+        gaps = be.magnitude(be.centred(columns, centre))
+        counted = gaps > 0 if weights is None else (gaps > 0) & (weights > 0)
+        return xp.min(xp.where(counted, gaps, xp.inf), axis=-1, keepdims=True)
+
+    gap = be.blocks(
+        least,
+        (table.columns, table.weights),
+        axis=-1,
+        item_bytes=3 * centre.size * be.itemsize(centre),
+        combine=xp.minimum,
+    )
+    return xp.where(xp.isfinite(gap), gap, xp.where(centre == 0, 1.0, xp.abs(centre)))
+
+
+def pilot_frame(be: Backend, table: Table, sample: Table) -> Frame:
+    """Standardise the columns, then whiten by the half of a sample nearest the medians."""
+    frame = column_frame(be, table, sample)
+    u = into_frame(be, frame, sample.columns, SEARCH_LIMIT)
+    half = (sample.count + table.width + 1) // 2
+    inner = trim(be, be.squared_norms(u)[:, None, :], half, sample.weights)
+    moments = Rows(be, sample._replace(columns=u)).moments(inner)
+    return refined(be, frame, factorise(be, moments, search_noise(be, u)).whitener[:, 0, ...])
+
+
+def pilot_size(width: int) -> int:
+    return max(1500, 30 * width)

@@ -1,0 +1,164 @@
+"""The staged search: many starts on few rows, then few survivors on many rows.
+
+An estimator supplies its starts and its step. The schedule never depends on the number of rows,
+only the samples do, so a padded member goes the same way as it would alone.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from robustarray._backend import Array, Backend, tree_map
+from robustarray._core.frame import Frame, framed_for_search, pilot_frame, pilot_size
+from robustarray._core.rows import Rows, rows_for
+from robustarray._core.starts import draw_keys
+from robustarray._core.table import MAX_SAMPLE, Table, draw_offsets, sample_rows
+
+# The starts are shared among several samples, since one may by chance be mostly outliers.
+GROUPS = 5
+MAX_STARTS = 100_000
+
+
+class Candidates(Protocol):
+    """A named tuple of arrays shaped ``(b, k, ...)``."""
+
+    @property
+    def objective(self) -> Array: ...
+
+
+C = TypeVar("C", bound=Candidates)
+
+
+class Stage(NamedTuple):
+    sample: int  # 0 for the small samples, 1 for the pilot, 2 and 3 for larger ones
+    steps: int
+    survivors: int
+
+
+class Draws(NamedTuple):
+    """The random numbers of one search, the same for every backend and batch member."""
+
+    keys: Array  # (groups, starts in a group, rows)
+    offsets: tuple[Array, ...]  # one for each sample
+
+
+def draw_search(seed: int, starts: int, length: int, width: int) -> Draws:
+    groups = min(GROUPS, starts)
+    rng = np.random.default_rng(seed)
+    sizes = (max(300, 8 * width), pilot_size(width), max(6000, 40 * width), MAX_SAMPLE)
+    offsets = [draw_offsets(np.random.default_rng((seed, 1)), min(sizes[0], length), groups)]
+    # Samples of different sizes have different strata, so they can share their offsets.
+    shared = draw_offsets(np.random.default_rng((seed, 2)), length)
+    offsets += [shared[:, :size] for size in sizes[1:]]
+    keys = draw_keys(rng, groups * math.ceil(starts / groups), offsets[0].shape[1])
+    return Draws(keys.reshape(groups, -1, keys.shape[1]), tuple(offsets))
+
+
+def choose(be: Backend, first: Array, one: C, other: C) -> C:
+    """Take the candidates of `one` where ``first (b, k)`` holds, and of `other` elsewhere."""
+    chosen: C = tree_map(
+        lambda a, b: be.xp.where(first[(..., *[None] * (a.ndim - 2))], a, b), one, other
+    )
+    return chosen
+
+
+def descend(
+    be: Backend, step: Callable[[C, Any], tuple[C, Any]], start: C, memory: Any, limit: int
+) -> C:
+    """Step each candidate until its objective fails to fall, and return its best.
+
+    ``step(candidates, memory)`` returns both anew. The first step is always taken, since the
+    start's objective may come from other rows.
+    """
+    xp = be.xp
+
+    def advance(state: tuple[C, Any, Array]) -> tuple[Any, Array]:
+        old, memory, active = state
+        new, memory = step(old, memory)
+        active = active & (new.objective < old.objective)
+        if not be.certainly(xp.all(active)):
+            new = choose(be, active, new, old)
+        return (new, memory, active), xp.any(active)
+
+    unknown = xp.full_like(start.objective, xp.inf)
+    start = start._replace(objective=unknown)  # type: ignore[attr-defined]
+    return be.repeat(advance, (start, memory, unknown > 0), limit)[0]
+
+
+def best(be: Backend, candidates: C, count: int) -> C:
+    """Keep the candidates with the lowest objectives, one of each before any repeat."""
+    xp, objective = be.xp, candidates.objective
+    order = xp.argsort(objective, axis=-1, stable=True)
+    if count > 1:
+        ranked = be.gather(objective, order)
+        repeats = xp.concat([ranked[:, :1] < -xp.inf, ranked[:, 1:] == ranked[:, :-1]], axis=-1)
+        order = be.gather(order, xp.argsort(be.cast(repeats, xp.int8), axis=-1, stable=True))
+    members, total = objective.shape
+    count = min(count, total)
+    index = xp.reshape(order[:, :count] + total * be.arange(members)[:, None], (-1,))
+
+    def pick(array: Array) -> Array:
+        flat = xp.reshape(array, (members * total, *array.shape[2:]))
+        return xp.reshape(xp.take(flat, index, axis=0), (members, count, *array.shape[2:]))
+
+    result: C = tree_map(pick, candidates)
+    return result
+
+
+def staged_search(
+    be: Backend,
+    table: Table,
+    draws: Draws,
+    stages: Sequence[Stage],
+    *,
+    random_starts: Callable[[Rows, Array], C],
+    other_starts: Callable[[Rows], C] | None,
+    improve: Callable[[Rows, C, int], C],
+) -> tuple[Frame, C]:
+    """Return the pilot frame, and the survivors of the last stage within it, best first.
+
+    The first stage runs on the small samples; `other_starts` join on the pilot sample.
+    ``improve(rows, candidates, steps)`` takes up to that many steps.
+    """
+    xp = be.xp
+    members = table.columns.shape[0]
+    groups, per_group, _ = draws.keys.shape
+    pilot = sample_rows(be, table, draws.offsets[1])
+    frame = pilot_frame(be, table, pilot)
+
+    def rows_of(sample: int, candidates: int) -> Rows:
+        drawn = pilot if sample == 1 else sample_rows(be, table, draws.offsets[sample])
+        return rows_for(be, framed_for_search(be, frame, drawn), candidates)
+
+    def run(stage: Stage, rows: Rows, begin: Callable[[Any], C], seeds: Any) -> C:
+        return be.blocks(
+            lambda block: improve(rows, begin(block), stage.steps),
+            (seeds,),
+            axis=1,
+            item_bytes=rows.candidate_bytes(),
+        )
+
+    small = rows_of(0, per_group)
+    keys = xp.tile(draws.keys, (members, 1, 1))
+    found = run(stages[0], small, lambda block: random_starts(small, block), keys)
+    found = best(be, found, math.ceil(stages[0].survivors / groups))
+    found = tree_map(lambda a: xp.reshape(a, (members, -1, *a.shape[2:])), found)
+    sample, rows = 1, rows_of(1, stages[0].survivors)
+    if other_starts is not None:
+        found = tree_map(lambda *parts: xp.concat(parts, axis=1), found, other_starts(rows))
+    for stage in stages[1:]:
+        # A larger sample is tried only by the members that have more rows to give.
+        seen = draws.offsets[stage.sample - 1].shape[1] if stage.sample > 1 else 0
+        if table.length <= seen:
+            break
+        if stage.sample != sample:
+            sample, rows = stage.sample, rows_of(stage.sample, found.objective.shape[1])
+        stepped = run(stage, rows, lambda block: block, found)
+        if seen and table.weights is not None:
+            stepped = choose(be, table.count[:, 0, :] > seen, stepped, found)
+        found = best(be, stepped, stage.survivors)
+    return frame, found

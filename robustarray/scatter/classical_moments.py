@@ -1,0 +1,62 @@
+"""The sample mean and covariance."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from robustarray._backend import Array, Backend
+from robustarray._core.driver import pose, solve
+from robustarray._core.frame import into_frame, pilot_frame, pilot_size
+from robustarray._core.rows import normalised
+from robustarray._core.table import Table, as_float, draw_offsets, sample_rows
+from robustarray.scatter.assembly import MAX_COLUMNS, bessel, fit_fields, place, shape_of
+from robustarray.scatter.distances import Reference
+from robustarray.scatter.fit import ScatterFit
+
+
+def classical(
+    x: Any, *, weights: Any = None, nan_policy: str = "raise", backend: str | None = None
+) -> ScatterFit:
+    """Fit the mean and the covariance with divisor n - 1, which one outlier can ruin.
+
+    Parameters
+    ----------
+    x : array or table of shape (..., n, p)
+    weights, nan_policy, backend
+        As in `mcd`.
+
+    Examples
+    --------
+    >>> import robustarray as ra
+    >>> fit = ra.classical([[1, 2], [2, 1], [3, 6]])
+    >>> fit.location, fit.covariance.round(6)
+    (array([2., 3.]), array([[1., 2.],
+           [2., 7.]]))
+    """
+    problem = pose(x, weights, nan_policy, backend, spare_rows=1, max_columns=MAX_COLUMNS)
+    size = min(pilot_size(problem.width), problem.length)
+    return solve(problem, _classical, draw_offsets(np.random.default_rng(0), size))
+
+
+def _classical(be: Backend, table: Table, offsets: Array) -> ScatterFit:
+    xp = be.xp
+    frame = pilot_frame(be, table, sample_rows(be, table, offsets))
+
+    def sums(columns: Array, weights: Array | None) -> Array:
+        u = into_frame(be, frame, columns)
+        return (u if weights is None else u * weights) @ u.mT
+
+    total = be.blocks(
+        sums,
+        (table.columns, table.weights),
+        axis=-1,
+        item_bytes=3 * frame.centre.size * be.itemsize(frame.centre),
+        combine=xp.add,
+    )
+    placed = place(be, table, frame, shape_of(be, frame, normalised(total)[:, None, ...]))
+    inflation = bessel(be, as_float(be, table.count, total))
+    reference = Reference(inflation, xp.ones_like(inflation), None)
+    mass = table.weigh(xp.ones_like(placed.distances))
+    return ScatterFit(**fit_fields(be, table, placed, mass, reference), method="classical")

@@ -1,0 +1,111 @@
+"""Mahalanobis distances of rows in the user's units, and their p-values."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from robustarray._backend import Array, Backend
+
+# In units of the noise across a hyperplane.
+ON_PLANE_TOLERANCE = 10.0
+
+
+class Metric(NamedTuple):
+    """``whitener @ (x - location)`` is standard normal, but for its `flat` axes."""
+
+    whitener: Array  # (..., p, p)
+    flat: Array  # (..., p)
+
+
+class Reference(NamedTuple):
+    """The law of the distances on clean normal data.
+
+    A row's distance from the fit without it follows a scaled F law. For a plain or a reweighted
+    covariance this gives the Beta and F tests of Cerioli (2010).
+    """
+
+    inflation: Array  # (...): the covariance over the weighted second moments
+    stretch: Array  # (...): how much wider than those moments the clean rows spread
+    size: Array | None  # (...): the rows that the fit is worth; None if its weights tell
+
+
+def _norms(be: Backend, vectors: Array) -> Array:
+    xp = be.xp
+    norms = xp.sqrt(be.squared_norms(vectors))
+
+    def without_overflow() -> Array:
+        top = xp.max(xp.abs(vectors), axis=-2)
+        scaled = top * xp.sqrt(be.squared_norms(vectors / top[..., None, :]))
+        return xp.where(xp.isfinite(norms), norms, xp.where(xp.isfinite(top), scaled, xp.inf))
+
+    return be.when(~xp.all(xp.isfinite(norms)), without_overflow, norms)
+
+
+def nan_where_incomplete(be: Backend, scores: Array, columns: Array) -> Array:
+    """Give rows with a NaN or infinite cell no score."""
+    xp = be.xp
+    return xp.where(xp.all(xp.isfinite(columns), axis=-2), scores, xp.nan)
+
+
+def mahalanobis(be: Backend, columns: Array, location: Array, metric: Metric) -> Array:
+    """Measure ``columns (..., p, n)``. Rows off an exact fit's hyperplane get infinity."""
+    xp = be.xp
+    flat, is_exact = metric.flat[..., None], xp.any(metric.flat)
+
+    def measure(block: Array) -> Array:
+        white = metric.whitener @ be.centred(block, location[..., None])
+        distances = _norms(be, white)
+
+        def within_plane() -> Array:
+            within = _norms(be, xp.where(flat, 0.0, white))
+            across = xp.max(xp.abs(xp.where(flat, white, 0.0)), axis=-2)
+            return xp.where(across <= ON_PLANE_TOLERANCE + within, within, xp.inf)
+
+        distances = be.when(is_exact, within_plane, distances)
+        return be.when(
+            ~xp.all(xp.isfinite(distances)),
+            lambda: nan_where_incomplete(be, distances, block),
+            distances,
+        )
+
+    row_bytes = 3 * location.size * be.itemsize(location)
+    return be.blocks(measure, (columns,), axis=-1, item_bytes=row_bytes)
+
+
+def calibrated_p_values(
+    be: Backend, distances: Array, rank: Array, reference: Reference, mass: Array, *, fitted: bool
+) -> Array:
+    """Test ``distances (..., m)`` from a fit that gave its rows the weights ``mass (..., n)``.
+
+    `fitted` says that the distances are those of the same rows.
+    """
+    xp = be.xp
+    freedom = be.clamp(be.cast(rank, distances.dtype), 1.0, float("inf"))[..., None]
+    shares = mass / xp.sum(mass, axis=-1, keepdims=True)
+    concentration = xp.sum(shares * shares, axis=-1, keepdims=True)
+
+    def test(distances: Array, own: Array | None) -> Array:
+        squared = distances * distances * reference.inflation[..., None]
+        others = 1 / concentration if reference.size is None else reference.size[..., None]
+        if own is not None:
+            # Sherman and Morrison's formula takes the row out of the fit.
+            left = 1 - own - xp.where(own > 0, own * squared, 0.0)
+            squared = xp.where(left <= 0, xp.inf, squared / left)
+            others = (1 - own) ** 2 / be.clamp(concentration - own * own, 1e-30, 1.0)
+        ratio = squared / (reference.stretch[..., None] * (others + 1))
+        spare = others - freedom
+        tail = be.ratio_tail(freedom, be.clamp(spare, 0.25, 1e30), ratio)
+        # The other rows span no more than a hyperplane, so they cannot judge this one.
+        tail = xp.where(spare < 0.01, 1.0, tail)
+        tail = xp.where(xp.isinf(distances), 0.0, tail)
+        return xp.where(xp.isnan(distances), xp.nan, tail)
+
+    own = shares if fitted and reference.size is None else None
+    row_bytes = 12 * 8 * (distances.size // distances.shape[-1])
+    return be.blocks(test, (distances, own), axis=-1, item_bytes=row_bytes)
+
+
+def chi2_p_values(be: Backend, distances: Array, rank: Array) -> Array:
+    freedom = be.clamp(be.cast(rank, distances.dtype), 1.0, float("inf"))[..., None]
+    squared = distances * distances
+    return be.xp.where(be.xp.isinf(squared), 0.0, be.chi2_tail(freedom, squared))

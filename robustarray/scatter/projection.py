@@ -1,0 +1,237 @@
+"""The Stahel-Donoho estimator (Stahel, 1981; Donoho, 1982)."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from robustarray._backend import Array, Backend, record
+from robustarray._core import options
+from robustarray._core.calibration import (
+    chi2_at_share,
+    cutoff_at_level,
+    small_sample,
+)
+from robustarray._core.driver import pose, solve
+from robustarray._core.frame import Frame, framed, into_frame, pilot_frame
+from robustarray._core.order import median, order_statistic, support_size
+from robustarray._core.rows import Rows
+from robustarray._core.table import Table, as_float, present_rows, sample_rows
+from robustarray.scatter.assembly import (
+    MAX_COLUMNS,
+    Placed,
+    fit_fields,
+    place,
+    shape_of,
+    total_mass,
+)
+from robustarray.scatter.directions import (
+    DirectionDraws,
+    draw_directions,
+    first_directions,
+    row_directions,
+)
+from robustarray.scatter.distances import Reference, nan_where_incomplete
+from robustarray.scatter.fit import ScatterFit
+from robustarray.scatter.reweighting import LEVEL
+
+MAX_DIRECTIONS = 200_000
+FULL_WEIGHT_LEVEL = 0.95
+# Weights fall from one to zero between the cutoff and this multiple of it.
+REJECTION_RATIO = 1.25
+# Past this many projections, float32 halves the time and errs far less than the choice of
+# directions does.
+MAX_WIDE_PROJECTIONS = 2**20
+
+
+class Projections(NamedTuple):
+    """``axes @ u`` is a row's robust z-score in each direction, for u the row in `frame`."""
+
+    frame: Frame
+    axes: Array  # (..., k, p + 1)
+
+
+@record
+class StahelDonohoFit(ScatterFit):
+    """A `ScatterFit` with each row's outlyingness.
+
+    Attributes
+    ----------
+    outlyingness : array of shape (..., n)
+        The largest robust z-score of each row over the directions tried.
+    """
+
+    outlyingness: Array
+    projections: Projections
+
+    def outlyingness_of(self, x: Any) -> Array:
+        """Give the outlyingness of new rows ``(..., m, p)``, in the fitted directions."""
+        return self._backend.run(_new_outlyingness, self._new_rows(x), self.projections)
+
+
+def stahel_donoho(
+    x: Any,
+    *,
+    n_directions: int | None = None,
+    weights: Any = None,
+    seed: int = 0,
+    nan_policy: str = "raise",
+    backend: str | None = None,
+) -> StahelDonohoFit:
+    """Fit a mean and covariance that downweight rows which stand out in some projection.
+
+    Parameters
+    ----------
+    x : array or table of shape (..., n, p)
+        At least p + 2 rows. Leading axes are independent problems.
+    n_directions : int, optional
+        Directions to project on. The default is 1,000, or 25 for each column if that is more.
+    weights, seed, nan_policy, backend
+        As in `mcd`.
+
+    Examples
+    --------
+    >>> import numpy as np, robustarray as ra
+    >>> x = np.random.default_rng(0).normal(size=(1000, 3))
+    >>> x[:300] += 8
+    >>> fit = ra.stahel_donoho(x)
+    >>> float(fit.robustness_weights[:300].max()), bool(fit.outliers()[:300].all())
+    (0.0, True)
+    """
+    seed = options.whole_number("seed", seed, 0)
+    problem = pose(x, weights, nan_policy, backend, spare_rows=2, max_columns=MAX_COLUMNS)
+    if n_directions is None:
+        n_directions = 2 if problem.width == 1 else max(1000, 25 * problem.width)
+    n_directions = options.whole_number("n_directions", n_directions, 2, MAX_DIRECTIONS)
+    draws = draw_directions(seed, n_directions, problem.length, problem.width)
+    work_bytes = 8 * n_directions * (min(problem.length, 300) + problem.width**2)
+    return solve(problem, _stahel_donoho, draws, work_bytes=work_bytes, total=n_directions)
+
+
+def _standardised_axes(be: Backend, table: Table, directions: Array) -> Array:
+    """Scale and shift ``directions (b, k, p)`` to give robust z-scores of a table of (1, z)."""
+    xp, z = be.xp, table.columns[:, 1:, :]
+    # Tyler's (1994) order statistic: unlike the MAD, it is not zero across p rows' own plane.
+    size = support_size(table.count, table.width - 1)
+    count = as_float(be, table.count, directions)
+    share = as_float(be, size, count) / (count + 1)
+    normal_scale = xp.sqrt(chi2_at_share(be, share, be.arange(2)[1], 1))
+    length = xp.sqrt(be.squared_norms(directions.mT))[..., None]
+    directions = xp.where((length > 0) & (length < xp.inf), directions / length, 0.0)
+    # On a hyperplane the scale is rounding error, and the rows on it must still score low.
+    least_scale = 1e-4 if directions.dtype == xp.float32 else 1e-5
+
+    def standardise(block: Array) -> Array:
+        values = be.cast(block, z.dtype) @ z
+        centre = median(be, values, table.weights, table.count, scratch=True)
+        spread = order_statistic(
+            be, be.magnitude(values, centre), size, table.weights, scratch=True
+        )
+        scale = be.clamp(be.cast(spread, block.dtype) / normal_scale, least_scale, float("inf"))
+        return xp.concat([-be.cast(centre, block.dtype), block], axis=-1) / scale
+
+    each = z.shape[0] * table.length * be.itemsize(z) * (1 if table.weights is None else 4)
+    return be.blocks(standardise, (directions,), axis=1, item_bytes=each, label="Projecting")
+
+
+def _largest_scores(be: Backend, axes: Array, u: Array) -> Array:
+    """Give each row's largest absolute score, ``(..., 1, n)``."""
+    xp, narrow_axes = be.xp, be.cast(axes, u.dtype)
+
+    def largest(block: Array) -> Array:
+        return xp.max(be.magnitude(narrow_axes @ block), axis=-2, keepdims=True)
+
+    row_bytes = axes.size // axes.shape[-1] * be.itemsize(u)
+    scores = be.blocks(largest, (u,), axis=-1, item_bytes=row_bytes, label="Scoring")
+    return be.cast(scores, axes.dtype)
+
+
+def _for_projecting(be: Backend, u: Array, directions: int) -> Array:
+    if u.dtype == be.xp.float32 or directions * u.shape[-1] <= MAX_WIDE_PROJECTIONS:
+        return u
+    return be.blocks(
+        lambda block: be.cast(be.bounded(block + 0.0, 1e25), be.xp.float32),
+        (u,),
+        axis=-1,
+        item_bytes=16 * u.size // u.shape[-1],
+    )
+
+
+def _new_outlyingness(be: Backend, rows: Array, projections: Projections) -> Array:
+    def score(block: Array) -> Array:
+        u = into_frame(be, projections.frame, block)
+        return nan_where_incomplete(be, _largest_scores(be, projections.axes, u)[..., 0, :], block)
+
+    row_bytes = 8 * projections.axes.size // projections.axes.shape[-1]
+    return be.blocks(score, (rows.mT,), axis=-1, item_bytes=row_bytes)
+
+
+def fading_weights(be: Backend, outlyingness: Array, cutoff: Array) -> Array:
+    """Fall smoothly from one at the cutoff to zero a quarter further out."""
+    t = be.clamp((outlyingness / cutoff - 1) / (REJECTION_RATIO - 1), 0.0, 1.0)
+    return 1 - t * t * (3 - 2 * t)
+
+
+def _normal_size(be: Backend, table: Table, placed: Placed, rank: Array) -> Array:
+    """Find the factor that gives the inner rows' squared distances their chi-square mean.
+
+    It is measured, since how many clean rows the weights reject depends on the directions.
+    """
+    xp = be.xp
+    squared = xp.where(xp.isnan(placed.distances), xp.inf, placed.distances**2)
+    cutoff, truncation = cutoff_at_level(be, LEVEL, rank, table.width, squared.dtype)
+    freedom = be.clamp(be.cast(rank, squared.dtype), 1.0, float("inf"))
+
+    def update(_: Any, factor: Array) -> Array:
+        inner = squared <= factor * cutoff
+        total = total_mass(be, table.weigh(xp.where(inner, squared, 0.0)))
+        mean = total / total_mass(be, table.weigh(be.cast(inner, squared.dtype)))
+        return xp.where(rank > 0, truncation * mean / freedom, 1.0)
+
+    return be.count_up(2, update, truncation)
+
+
+def _stahel_donoho(
+    be: Backend, table: Table, draws: DirectionDraws, *, total: int
+) -> StahelDonohoFit:
+    xp = be.xp
+    present = present_rows(be, table)
+    pilot = sample_rows(be, present, draws.pilot)
+    frame = pilot_frame(be, table, pilot)
+    rows = Rows(be, framed(be, frame, table))
+    projected = rows.table._replace(columns=_for_projecting(be, rows.table.columns, total))
+    if table.weights is not None:
+        projected = projected._replace(weights=be.cast(table.weights, projected.columns.dtype))
+    size = support_size(table.count, table.width)
+
+    def project(directions: Array) -> tuple[Array, Array]:
+        axes = _standardised_axes(be, projected, directions)
+        return axes, _largest_scores(be, axes, projected.columns)
+
+    def weigh(outlyingness: Array, cutoff: Array) -> Array:
+        # However the directions fall, a support's worth of rows keeps its full weight.
+        cutoff = xp.maximum(cutoff, order_statistic(be, outlyingness, size, table.weights))
+        return table.weigh(fading_weights(be, outlyingness, cutoff))
+
+    # A first fit from hyperplanes shows which way each row sticks out, which at large p no
+    # affordable number of random directions would.
+    sample = pilot._replace(columns=into_frame(be, frame, pilot.columns))
+    small = sample_rows(be, rows.table._replace(weights=present.weights), draws.small)
+    axes, outlyingness = project(first_directions(be, frame, pilot, sample, small, draws, total))
+    first = shape_of(be, frame, rows.moments(weigh(outlyingness, be.asarray(1.0, axes.dtype))))
+    more_axes, more = project(row_directions(be, first, sample, total - axes.shape[1]))
+    axes, outlyingness = xp.concat([axes, more_axes], axis=1), xp.maximum(outlyingness, more)
+
+    count, h = as_float(be, table.count, axes), as_float(be, size, axes)
+    factors = small_sample(be, "stahel_donoho", count, h, first.rank)
+    cutoff = cutoff_at_level(be, FULL_WEIGHT_LEVEL, first.rank, table.width, axes.dtype)[0]
+    mass = weigh(outlyingness, xp.sqrt(cutoff * be.clamp(factors["cutoff"], 1.0, float("inf"))))
+    shape = shape_of(be, frame, rows.moments(mass))
+    placed = place(be, table, frame, shape)
+    normal = _normal_size(be, table, placed, shape.rank)
+    reference = Reference(normal * factors["size"], normal * factors["stretch"], None)
+    return StahelDonohoFit(
+        **fit_fields(be, table, placed, mass, reference),
+        method="stahel_donoho",
+        outlyingness=xp.where(xp.isnan(placed.distances), xp.nan, outlyingness)[:, 0, :],
+        projections=Projections(frame, axes),
+    )
