@@ -1,29 +1,27 @@
 """Robust multivariate statistics on NumPy, CuPy and JAX."""
 
+from importlib import import_module
+from typing import Any
+
+from robustarray import datasets, scatter, sensitivity, theory, univariate
 from robustarray._backend import config, set_backend
 from robustarray._core.status import FitWarning, Status
-from robustarray.scatter import (
-    Hyperplane,
-    MCDFit,
-    ScatterFit,
-    StahelDonohoFit,
-    classical,
-    mcd,
-    stahel_donoho,
-)
+from robustarray.scatter import *  # noqa: F403
+from robustarray.sensitivity import *  # noqa: F403
+from robustarray.univariate import *  # noqa: F403
 
 __version__ = "0.1.0"
 
-__all__ = [
-    "FitWarning",
-    "Hyperplane",
-    "MCDFit",
-    "ScatterFit",
-    "StahelDonohoFit",
-    "Status",
-    "classical",
-    "config",
-    "mcd",
-    "set_backend",
-    "stahel_donoho",
-]
+__all__ = ["FitWarning", "Status", "config", "datasets", "set_backend", "theory"]
+__all__ += scatter.__all__
+__all__ += sensitivity.__all__
+__all__ += univariate.__all__
+
+_ON_FIRST_USE = ("plot",)
+
+
+def __getattr__(name: str) -> Any:
+    """Import what needs an optional library only when it is asked for."""
+    if name in _ON_FIRST_USE:
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial, reduce
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
@@ -40,6 +42,10 @@ class Backend:
 
     name: ClassVar[str] = "array-api"
 
+    def describe(self) -> str:
+        """Name the library's version and its devices."""
+        return str(self.xp.__name__)
+
     # Arrays and transfers
 
     def asarray(self, value: Any, dtype: Any = None) -> Array:
@@ -58,12 +64,19 @@ class Backend:
     def eye(self, size: int, dtype: Any) -> Array:
         return self.xp.eye(size, dtype=dtype, device=self.device)
 
+    def diagonal(self, matrices: Array) -> Array:
+        return self.xp.linalg.diagonal(matrices)
+
     @property
     def default_float(self) -> Any:
         return self.xp.float64
 
     def cast(self, array: Array, dtype: Any) -> Array:
         return array if array.dtype == dtype else self.xp.astype(array, dtype)
+
+    def copy(self, array: Array) -> Array:
+        """Copy to an array that may be overwritten, with a contiguous last axis."""
+        return array + 0.0
 
     def itemsize(self, array: Array) -> int:
         return 4 if array.dtype == self.xp.float32 else 8
@@ -119,6 +132,16 @@ class Backend:
             state = step(index, state)
         return state
 
+    def constant(self, value: T) -> T:
+        """Hide a value from differentiation."""
+        return value
+
+    def with_derivative(
+        self, exact: Callable[..., T], linearised: Callable[..., T], *inputs: Any
+    ) -> T:
+        """Return ``exact(x, weights, draws)``; see `autodiff.with_derivative`."""
+        return exact(*inputs)
+
     # Bounded memory
 
     @property
@@ -152,8 +175,9 @@ class Backend:
         result: T = self._sliced(function, arrays, axis, length, size, combine, label)
         return result
 
-    def _map(self, function: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:
-        return map(function, items)
+    def _each(self, function: Callable[[int], None], count: int, label: str | None) -> None:
+        for index in tracked(range(count), label, count):
+            function(index)
 
     def _sliced(
         self,
@@ -167,24 +191,29 @@ class Backend:
     ) -> Any:
         parts = [along(axis, slice(a, min(a + size, length))) for a in range(0, length, size)]
 
-        def compute(part: tuple[Any, ...]) -> tuple[Any, Any]:
-            return part, function(*tree_map(lambda array: array[part], arrays))
+        results: dict[int, Any] = {}
+        first_done = threading.Lock()
 
         def allocate(piece: Array) -> Array:
             shape = list(piece.shape)
             shape[axis] = length
             return self.xp.empty(tuple(shape), dtype=piece.dtype, device=self.device)
 
-        whole = None
-        for part, pieces in tracked(self._map(compute, parts), label, len(parts)):
+        def compute(index: int) -> None:
+            pieces = function(*tree_map(lambda array: array[parts[index]], arrays))
             if combine is not None:
-                whole = pieces if whole is None else tree_map(combine, whole, pieces)
-                continue
-            if whole is None:
-                whole = tree_map(allocate, pieces)
-            for target, piece in zip(tree_leaves(whole), tree_leaves(pieces), strict=True):
-                target[part] = piece
-        return whole
+                results[index] = pieces
+                return
+            with first_done:
+                if not results:
+                    results[0] = tree_map(allocate, pieces)
+            for target, piece in zip(tree_leaves(results[0]), tree_leaves(pieces), strict=True):
+                target[parts[index]] = piece
+
+        self._each(compute, len(parts), label)
+        if combine is None:
+            return results[0]
+        return reduce(partial(tree_map, combine), (results[index] for index in range(len(parts))))
 
     # Selection, along the last axis. Values hold no NaN.
 
@@ -267,8 +296,20 @@ class Backend:
         return self.clamp(self.xp.where(self.xp.isnan(scratch), limit, scratch), -limit, limit)
 
     def centred(self, columns: Array, centre: Array) -> Array:
-        """Subtract, into an array whose last axis is contiguous."""
+        """Subtract ``centre (..., p, 1)``, into a new array of any layout."""
         return columns - centre
+
+    def affine(
+        self, matrix: Array, columns: Array, centre: Array, scale: Array, limit: float
+    ) -> Array:
+        """Give ``matrix @ (1, s)`` for ``s = (columns - centre) / scale``, `bounded` by `limit`."""
+        standard = self.bounded((columns - centre) / scale, limit)
+        return matrix[..., 1:] @ standard + matrix[..., :1]
+
+    def weighted_gram(self, columns: Array, weights: Array) -> Array:
+        """Sum the outer products of ``columns (b, q, n)`` under each of ``weights (b, k, n)``."""
+        columns = columns[:, None, ...]
+        return (columns * weights[..., None, :]) @ columns.mT
 
     def magnitude(self, scratch: Array, centre: Array | None = None) -> Array:
         """Take absolute deviations from `centre` or from zero, perhaps in place."""

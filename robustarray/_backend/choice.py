@@ -9,6 +9,7 @@ import array_api_compat as compat
 import numpy as np
 
 from robustarray._backend.base import Backend
+from robustarray._backend.numpy_namespace import namespace
 from robustarray._backend.on_cupy import CupyBackend
 from robustarray._backend.on_numpy import NumpyBackend
 from robustarray._backend.settings import config
@@ -46,7 +47,7 @@ def backend_named(name: str) -> Backend:
     library = np if name == "numpy" else require(name, _EXTRAS[name])
     introduce_records_to_jax()
     if name == "numpy":
-        return NumpyBackend(np, None, False, config.memory_budget)
+        return NumpyBackend(namespace, None, False, config.memory_budget)
     if name == "jax":
         return _jax_backend(library.default_backend() != "cpu")
     if not library.is_available():

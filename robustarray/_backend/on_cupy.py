@@ -12,6 +12,13 @@ from robustarray._backend.base import Array, Backend
 class CupyBackend(Backend):
     name = "cupy"
 
+    def describe(self) -> str:
+        import cupy
+
+        runtime = cupy.cuda.runtime
+        found = (runtime.getDeviceProperties(i)["name"] for i in range(runtime.getDeviceCount()))
+        return f"{cupy.__version__}, on {', '.join(name.decode() for name in found)}"
+
     def to_host(self, array: Array) -> Any:
         return array.get()
 

@@ -13,6 +13,7 @@ import numpy as np
 from jax import lax
 from jax.scipy import special
 
+from robustarray._backend import autodiff
 from robustarray._backend.base import Array, Backend, along
 from robustarray._backend.progress import tracked
 from robustarray._backend.trees import tree_leaves, tree_map
@@ -38,6 +39,10 @@ def _sort_keys(values: Array) -> Array:
 
 class JaxBackend(Backend):
     name = "jax"
+
+    def describe(self) -> str:
+        devices = ", ".join(f"{device} ({device.device_kind})" for device in jax.devices())
+        return f"{jax.__version__}, on {devices}; the widest float is {self.default_float}"
 
     def adopt(self, host: Array) -> Array:
         if host.dtype == np.float64 and self.default_float != np.float64:
@@ -88,6 +93,14 @@ class JaxBackend(Backend):
     def count_up(self, stop: int, step: Callable[[Any, T], T], state: T) -> T:
         result: T = lax.fori_loop(0, stop, step, state)
         return result
+
+    def constant(self, value: T) -> T:
+        return autodiff.constant(value)
+
+    def with_derivative(
+        self, exact: Callable[..., T], linearised: Callable[..., T], *inputs: Any
+    ) -> T:
+        return autodiff.with_derivative(exact, linearised, *inputs)
 
     def _sliced(
         self,
@@ -183,6 +196,10 @@ class JaxBackend(Backend):
                 bracket = extreme(jnp.min, True, top), high
             found.append(self.repeat(partial(narrow, rank), bracket, 8 * keys.dtype.itemsize)[1])
         return tuple(lax.bitcast_convert_type(_flip_negatives(k), values.dtype) for k in found)
+
+    def clamp(self, values: Array, low: float, high: float) -> Array:
+        # Unlike `minimum`, this passes a whole derivative to a value that equals a bound.
+        return jnp.where(values < low, low, jnp.where(values > high, high, values))
 
     def search_sorted(self, ordered: Array, targets: Array) -> Array:
         search = reduce(lambda f, _: jax.vmap(f), ordered.shape[:-1], jnp.searchsorted)  # type: ignore[arg-type]

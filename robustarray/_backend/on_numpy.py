@@ -1,28 +1,39 @@
-"""NumPy: cache-sized blocks on threads, partitioning, and work in place."""
+"""NumPy: blocks on threads, partitioning, and work in place."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
 from robustarray._backend import numpy_selection
 from robustarray._backend.base import Array, Backend
-from robustarray._backend.threads import single_threaded_blas, thread_count, threaded_map
+from robustarray._backend.threads import single_threaded_blas, thread_count, threaded_each
 
-T = TypeVar("T")
-
-CACHE_BYTES = 2 * 2**20
+# Smaller blocks suit the caches better, but their threads then spend the gain on the GIL.
+BLOCK_BYTES = 6 * 2**20
+ROWS_PER_LOOP = 128
 # Several small problems share one block, so that they share Python's overhead too.
 NESTED_BYTES = 24 * 2**20
 MAX_SIZE_ELIMINATED_TOGETHER = 40
 
 
+@lru_cache(maxsize=32)
+def _identity(size: int, dtype: Any) -> Array:
+    identity = np.eye(size, dtype=dtype)
+    identity.flags.writeable = False
+    return identity
+
+
 class NumpyBackend(Backend):
     name = "numpy"
+
+    def describe(self) -> str:
+        return f"{np.__version__}, on the CPU with {thread_count()} threads"
 
     def asarray(self, value: Any, dtype: Any = None) -> Array:
         return np.asarray(value, dtype)
@@ -33,21 +44,32 @@ class NumpyBackend(Backend):
     def cast(self, array: Array, dtype: Any) -> Array:
         return array.astype(dtype, copy=False)
 
+    def eye(self, size: int, dtype: Any) -> Array:
+        return _identity(size, dtype)
+
+    def diagonal(self, matrices: Array) -> Array:
+        return matrices.diagonal(0, -2, -1)
+
+    def copy(self, array: Array) -> Array:
+        return array.copy()
+
     @contextmanager
     def computing(self) -> Iterator[None]:
         with single_threaded_blas(), super().computing():
             yield
 
     def block_length(self, length: int, item_bytes: int, *, nested: bool = False) -> int:
+        if length * item_bytes <= min(BLOCK_BYTES, self.budget // 64) and not nested:
+            return length
         threads = thread_count()
-        room = min(NESTED_BYTES if nested else CACHE_BYTES, self.budget // threads)
+        room = min(NESTED_BYTES if nested else BLOCK_BYTES, self.budget // threads)
         count = math.ceil(length / max(1, room // item_bytes))
         if count > 1 or nested:
             count = threads * math.ceil(count / threads)
         return max(1, math.ceil(length / count))
 
-    def _map(self, function: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:
-        return threaded_map(function, items)
+    def _each(self, function: Callable[[int], None], count: int, label: str | None) -> None:
+        threaded_each(function, count, label)
 
     def select(
         self,
@@ -79,6 +101,12 @@ class NumpyBackend(Backend):
         found -= np.arange(len(found))[:, None] * mask.shape[-1]
         return found.reshape(*mask.shape[:-1], size)
 
+    def gather(self, values: Array, index: Array) -> Array:
+        if values.shape[:-1] != index.shape[:-1] or not values.flags.c_contiguous:
+            return super().gather(values, index)
+        starts = np.arange(0, values.size, values.shape[-1]).reshape(*values.shape[:-1], 1)
+        return values.take(index + starts)
+
     def take_rows(self, columns: Array, index: Array) -> Array:
         if len(columns) > 1:
             index = np.broadcast_to(index[:, 0], (len(columns), index.shape[-1]))
@@ -98,7 +126,41 @@ class NumpyBackend(Backend):
         return np.fmax(np.fmin(scratch, limit, out=scratch), -limit, out=scratch)
 
     def centred(self, columns: Array, centre: Array) -> Array:
-        return np.subtract(columns, centre, order="C")
+        rows, (width, length) = columns.mT, columns.shape[-2:]
+        if not rows.flags.c_contiguous or centre.size != width or length < 4 * ROWS_PER_LOOP:
+            return np.subtract(columns, centre, order="C")
+        # Row-major data stays so, in long loops; the matrix product after it transposes for free.
+        whole = length // ROWS_PER_LOOP * ROWS_PER_LOOP
+        out = np.empty_like(rows)
+        lines = (*rows.shape[:-2], -1, ROWS_PER_LOOP * width)
+        line = np.tile(centre.ravel(), ROWS_PER_LOOP)
+        np.subtract(
+            rows[..., :whole, :].reshape(lines), line, out=out[..., :whole, :].reshape(lines)
+        )
+        np.subtract(rows[..., whole:, :], centre.ravel(), out=out[..., whole:, :])
+        return out.mT
+
+    def affine(
+        self, matrix: Array, columns: Array, centre: Array, scale: Array, limit: float
+    ) -> Array:
+        mapped = (matrix[..., 1:] / scale.mT) @ self.centred(columns, centre)
+        if not (-limit <= mapped.min() and mapped.max() <= limit):
+            return super().affine(matrix, columns, centre, scale, limit)
+        mapped += matrix[..., :1]
+        return mapped
+
+    def weighted_gram(self, columns: Array, weights: Array) -> Array:
+        if weights.shape[:2] != (1, 1) or weights.size < 1000:
+            return super().weighted_gram(columns, weights)
+        # `dot` releases the GIL however small its result is, which `matmul` does not.
+        u, w = columns[0], weights[0, 0]
+        if np.count_nonzero(used := w != 0) < w.size // 4:
+            index = np.flatnonzero(used)
+            u, w = u[:, index], w[index]
+        if w.size == 0 or w.min() < 0:
+            return np.dot(u * w, u.T)[None, None]
+        u = u * np.sqrt(w)
+        return np.dot(u, u.T)[None, None]
 
     def magnitude(self, scratch: Array, centre: Array | None = None) -> Array:
         if centre is not None:

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
+import math
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from robustarray._backend.progress import inside_tracked_work
+from robustarray._backend.progress import inside_tracked_work, tracked
 from robustarray._backend.settings import config
-
-T = TypeVar("T")
 
 _this_thread = threading.local()
 
@@ -33,34 +32,47 @@ def thread_count() -> int:
     return os.cpu_count() or 1
 
 
-def _become_worker() -> None:
-    _this_thread.is_worker = True
-    inside_tracked_work.set(True)
-    np.seterr(all="ignore")
-
-
 @cache
 def _pool(size: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(size, "robustarray", initializer=_become_worker)
+    return ThreadPoolExecutor(size, "robustarray")
 
 
-def threaded_map(function: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:
-    """Map in order, with few results waiting, so that memory stays bounded."""
-    size = thread_count()
-    if size == 1:
-        yield from map(function, items)
-        return
-    waiting: deque[Future[T]] = deque()
+def threaded_each(function: Callable[[int], None], count: int, label: str | None) -> None:
+    """Call a function on each index below `count`.
+
+    Threads take indices as they come free, and the caller is one of them: waking a thread for
+    every block would cost as much as the block.
+    """
+    threads = thread_count()
+    remaining = deque(range(count))
+
+    def indices() -> Iterator[int]:
+        with suppress(IndexError):
+            while True:
+                yield remaining.popleft()
+
+    def work(share: Iterator[int]) -> None:
+        was_worker, _this_thread.is_worker = getattr(_this_thread, "is_worker", False), True
+        try:
+            for index in share:
+                function(index)
+        finally:
+            remaining.clear()
+            _this_thread.is_worker = was_worker
+
+    def assist() -> None:
+        inside_tracked_work.set(True)
+        with np.errstate(all="ignore"):
+            work(indices())
+
+    helpers = [_pool(threads - 1).submit(assist) for _ in range(min(threads, count) - 1)]
     try:
-        for item in items:
-            waiting.append(_pool(size).submit(function, item))
-            if len(waiting) > 2 * size:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
+        work(tracked(indices(), label, math.ceil(count / threads)))
     finally:
-        for future in waiting:
-            future.cancel()
+        started = [helper for helper in helpers if not helper.cancel()]
+        wait(started)
+    for helper in started:
+        helper.result()
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Nested containers of arrays: tuples, named tuples and frozen records."""
+"""Nested containers of arrays: tuples, lists, dictionaries and frozen records."""
 
 from __future__ import annotations
 
@@ -42,6 +42,10 @@ def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
     if isinstance(tree, tuple):
         children = [tree_map(function, *group) for group in zip(tree, *others, strict=True)]
         return type(tree)(*children) if hasattr(tree, "_fields") else tuple(children)
+    if isinstance(tree, list):
+        return list(tree_map(function, tuple(tree), *others))
+    if isinstance(tree, dict):
+        return {key: tree_map(function, tree[key], *(o[key] for o in others)) for key in tree}
     names = _ARRAY_FIELDS.get(type(tree))
     if names is None:
         return function(tree, *others)

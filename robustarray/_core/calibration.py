@@ -17,10 +17,17 @@ from scipy import special
 from robustarray._backend import Array, Backend
 
 GRID = 1024
+REWEIGHTING_LEVEL = 0.975
 
 
 def chi2_quantile(freedom: float, level: float) -> float:
     return float(2 * special.gammaincinv(freedom / 2, level))
+
+
+def bessel(be: Backend, rows: Array) -> Array:
+    """Give the factor from a divisor of `rows` to one of ``rows - 1``."""
+    rows = be.clamp(rows, 2.0, float("inf"))
+    return rows / (rows - 1)
 
 
 @cache
@@ -77,24 +84,29 @@ def cutoff_at_level(
 
 
 @cache
-def simulated_curves() -> dict[str, Any]:
+def simulated_curves(estimator: str) -> dict[str, Any]:
     """Load the polynomials that ``benchmarks/calibrate.py`` fitted to simulations."""
-    return dict(json.loads(files(__package__).joinpath("small_sample.json").read_text()))
+    stored = json.loads((files(__package__) / "curves" / f"{estimator}.json").read_text())
+    return {key: value if key == "names" else np.array(value) for key, value in stored.items()}
 
 
 def curve_coordinates(xp: Any, count: Array, size: Array, rank: Array) -> Array:
     """Place a problem by its scarcity of rows, its dimension and its trimmed share."""
-    scarcity = xp.sqrt((rank + 1) / (size + 1))
-    return xp.stack(xp.broadcast_arrays(scarcity, 1 / xp.sqrt(rank), 1 - size / count), axis=-1)
+    scarcity = xp.sqrt(xp.log1p((rank + 1) / (size - rank)))
+    trimmed = xp.sqrt(xp.abs(1 - size / count))
+    return xp.stack(xp.broadcast_arrays(scarcity, 1 / xp.sqrt(rank), trimmed), axis=-1)
 
 
 def small_sample(
     be: Backend, estimator: str, count: Array, size: Array, rank: Array
 ) -> dict[str, Array]:
     """Give an estimator's simulated factors for `count` rows with a support of `size`."""
-    xp, curves = be.xp, simulated_curves()[estimator]
+    xp, curves = be.xp, simulated_curves(estimator)
     dimension = be.clamp(be.cast(rank, count.dtype), 1.0, float("inf"))
     place = curve_coordinates(xp, count, xp.maximum(size, dimension + 1), dimension)
+    # Polynomials are not trusted outside the simulated range.
+    low, high = (be.asarray(curves[end], count.dtype) for end in ("low", "high"))
+    place = xp.minimum(xp.maximum(place, low), high)
     terms = xp.prod(place[..., None, :] ** be.asarray(curves["powers"], count.dtype), axis=-1)
     factors = xp.exp(terms @ be.asarray(curves["coefficients"], count.dtype))
     return {name: factors[..., k] for k, name in enumerate(curves["names"])}

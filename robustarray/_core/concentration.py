@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from robustarray._backend import Array, Backend
 from robustarray._core.frame import search_noise
 from robustarray._core.order import order_statistic, trim
 from robustarray._core.rows import Ellipsoids, Rows, factorise, normalised
-from robustarray._core.search import choose, descend
+from robustarray._core.search import MIN_ROWS_FOR_LARGEST_SAMPLE, choose, descend
 from robustarray._core.table import Count, Table, as_float
 
 MAX_STEPS = 200
 # On long tables, only the rows near the support's edge are stepped between passes over all.
 MIN_LENGTH_FOR_BAND = 20_000
-ROWS_PER_BAND_ROW = 8
 
 
 class Support(NamedTuple):
@@ -58,7 +57,8 @@ def _settle_band(
     gaps = xp.where(xp.isnan(gaps), xp.inf, gaps)
     if table.weights is not None:
         gaps = xp.where(table.weights > 0, gaps, xp.inf)
-    length = table.length // ROWS_PER_BAND_ROW
+    # Longer tables start from a larger sample's fit, so fewer of their rows will cross.
+    length = table.length // (10 if table.length > MIN_ROWS_FOR_LARGEST_SAMPLE else 5)
     index = be.positions(trim(be, gaps, length, None) > 0, length)
     weights = None if table.weights is None else be.gather(table.weights, index)
     band = Rows(be, Table(be.take_rows(table.columns, index), weights, length))
@@ -68,13 +68,13 @@ def _settle_band(
     else:
         room = xp.sum(kept, axis=-1, keepdims=True)
     total = be.cast(be.asarray(size), kept.dtype)[..., None]
-    fixed = state.moments * total - band.sums(kept)
 
-    def step(fit: Ellipsoids, _: None) -> tuple[Ellipsoids, None]:
+    def step(fit: Ellipsoids, before: tuple[Array, Array]) -> tuple[Ellipsoids, Any]:
         kept = trim(be, band.squared_distances(fit.whitener), room, weights)
-        return factorise(be, normalised(fixed + band.sums(kept)), noise), None
+        sums = before[1] + band.sums(kept - before[0])
+        return factorise(be, normalised(sums), noise), (kept, sums)
 
-    settled = descend(be, step, state.fit, None, MAX_STEPS)
+    settled = descend(be, step, state.fit, (kept, state.moments * total), MAX_STEPS)
     return choose(be, state.moving & (settled.objective < state.fit.objective), settled, state.fit)
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from pkgutil import resolve_name
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -76,76 +77,95 @@ def _with_batch_shape(be: Backend, tree: Any, batch: tuple[int, ...]) -> Any:
     return tree_map(lambda array: be.xp.reshape(array, (*batch, *array.shape[1:])), tree)
 
 
+class Estimator(NamedTuple, Generic[R]):
+    kernel: Callable[..., R]  # (be, table, draws, **settings)
+    # "module:function" of (linearised sample, one member's result); imported only under JAX.
+    derivative: str | None
+
+
 def _solve_block(
     be: Backend,
     x: Array,
     weights: Array | None,
     draws: Any,
     *,
-    estimator: Callable[..., R],
+    estimator: Estimator[R],
     omit: bool,
     min_rows: int,
     **settings: Any,
 ) -> R:
     xp = be.xp
     *batch, length, width = x.shape
+
+    def exact(x: Array, weights: Array | None, draws: Any) -> Any:
+        table, refusal = admit(be, x, weights, omit=omit, min_rows=min_rows)
+        if not batch and be.certainly(refusal[0] != int(Status.OK)):
+            return Result(status=refusal)
+        result = estimator.kernel(be, table, draws, **settings)
+        status = xp.where(refusal != int(Status.OK), refusal, result.status)
+        failed = status >= int(Status.NON_FINITE)
+        result = be.when(xp.any(failed), lambda: blank(be, result, failed), result, cheap=True)
+        if table.weights is None and (omit or weights is not None):
+            # Every block of a batch must give the same fields, whichever path it took.
+            table = table._replace(weights=xp.ones_like(table.columns[:, :1, :]))
+        return result.with_outcome(status, table)
+
+    def linearised(result: R, x: Array, weights: Array | None, in_weights: bool) -> Any:
+        from robustarray._backend.autodiff import each_member
+        from robustarray._core.linearised import Linearised
+
+        if estimator.derivative is None:
+            raise NotImplementedError("This estimator has no derivative.")
+        follow = resolve_name(estimator.derivative)
+
+        def member(result: R, x: Array, weights: Array | None) -> Any:
+            return follow(Linearised(be, x.mT, weights, in_weights), result)
+
+        return each_member(member)(result, x, weights)
+
     x = xp.reshape(x, (-1, length, width))
     weights = None if weights is None else xp.reshape(weights, (-1, length))
-    table, refusal = admit(be, x, weights, omit=omit, min_rows=min_rows)
-    result = estimator(be, table, draws, **settings)
-    status = xp.where(refusal != int(Status.OK), refusal, result.status)
-    failed = status >= int(Status.NON_FINITE)
-    result = be.when(xp.any(failed), lambda: blank(be, result, failed), result)
-    shaped: R = _with_batch_shape(be, result.with_outcome(status, table), tuple(batch))
+    result = be.with_derivative(exact, linearised, x, weights, draws)
+    shaped: R = _with_batch_shape(be, result, tuple(batch))
     return shaped
 
 
-def _explain_non_finite(problem: Problem) -> str:
-    be = problem.be
-    bad = ~np.isfinite(be.to_host(problem.x))
-    if problem.weights is not None:
-        bad &= be.to_host(problem.weights)[:, None] > 0
-    labels = column_labels(problem.columns, problem.width)
+def explain_non_finite(be: Backend, x: Array, weights: Array | None, columns: Names) -> str:
+    """Name the columns of ``x (n, p)`` that hold NaN or infinity where a weight is positive."""
+    bad = ~np.isfinite(be.to_host(x))
+    if weights is not None:
+        bad &= be.to_host(weights).reshape(len(bad), -1) > 0
+    labels = column_labels(columns, bad.shape[1])
     counts = [f"{label} ({n:,})" for label, n in zip(labels, bad.sum(axis=0), strict=True) if n]
     return (
         f"x has NaN or infinite values in {bad.any(axis=1).sum():,} of its rows, in columns "
-        f"{', '.join(counts)}. Pass nan_policy='omit' to leave those rows out of the fit."
+        f"{', '.join(counts[:20])}. Pass nan_policy='omit' to leave them out."
     )
 
 
-def _refuse_at_once(problem: Problem) -> None:
-    """Raise before any search for a single problem that has no answer."""
-    policy = {"omit": problem.omit, "min_rows": problem.min_rows}
-    status = Status(int(problem.be.run(_admission, problem.x, problem.weights, **policy)))
-    if status == Status.NON_FINITE:
-        raise ValueError(_explain_non_finite(problem))
+def _refuse(problem: Problem, status: Status) -> None:
+    be, x, weights, columns = problem[:4]
+    if status == Status.NON_FINITE and not (be.is_traced(x) or be.is_traced(weights)):
+        raise ValueError(explain_non_finite(be, x, weights, columns))
     if status == Status.TOO_FEW_ROWS:
         raise ValueError(f"No fit: {status.meaning}; at least {problem.min_rows} are needed.")
-    if status != Status.OK:
-        raise ValueError(f"No fit: {status.meaning}.")
-
-
-def _admission(be: Backend, x: Array, weights: Array | None, **policy: Any) -> Array:
-    return admit(be, x[None, ...], None if weights is None else weights[None, :], **policy)[1][0]
 
 
 def solve(
     problem: Problem,
-    estimator: Callable[..., R],
+    estimator: Estimator[R],
     draws: Any = None,
     *,
     work_bytes: int = 0,
     **settings: Any,
 ) -> R:
-    """Run ``estimator(be, table, draws, **settings)`` on every member, and check the outcome.
+    """Run an estimator on every member, and check the outcome.
 
     `draws` are host arrays of random numbers. `work_bytes` is what a member needs beyond a few
     copies of its rows.
     """
     be, xp, x, weights = problem.be, problem.be.xp, problem.x, problem.weights
     batch = tuple(x.shape[:-2])
-    if not batch and not be.is_traced(x) and not be.is_traced(weights):
-        _refuse_at_once(problem)
     draws = tree_map(be.asarray, draws)
     settings.update(estimator=estimator, omit=problem.omit, min_rows=problem.min_rows)
 
@@ -168,5 +188,7 @@ def solve(
     if problem.columns is not None:
         result = result.with_columns(problem.columns)
     if not be.is_traced(result.status):
+        if not batch:
+            _refuse(problem, Status(int(result.status)))
         result.check()
     return result

@@ -32,16 +32,10 @@ def far_limit(be: Backend, dtype: Any) -> float:
     return 1e12 if dtype == be.xp.float32 else 1e100
 
 
-def with_ones(be: Backend, columns: Array) -> Array:
-    return be.xp.concat([be.xp.ones_like(columns[..., :1, :]), columns], axis=-2)
-
-
 def into_frame(be: Backend, frame: Frame, columns: Array, limit: float | None = None) -> Array:
     """Map ``columns (b, p, n)`` to ``(b, p + 1, n)``, finite whatever they held."""
-    standard = be.centred(columns, frame.centre)
-    standard /= frame.scale
-    standard = be.bounded(standard, limit or far_limit(be, columns.dtype))
-    return frame.transform @ with_ones(be, standard)
+    limit = limit or far_limit(be, columns.dtype)
+    return be.affine(frame.transform, columns, frame.centre, frame.scale, limit)
 
 
 def framed(be: Backend, frame: Frame, table: Table) -> Table:
@@ -94,8 +88,7 @@ def refined(be: Backend, frame: Frame, whitener: Array) -> Frame:
 def column_frame(be: Backend, table: Table, sample: Table) -> Frame:
     """Centre and scale each column by the median and MAD of a sample."""
     xp = be.xp
-    values = sample.columns + 0.0
-    values = be.bounded(values, float(xp.finfo(values.dtype).max) / 4)
+    values = be.bounded(be.copy(sample.columns), float(xp.finfo(sample.columns.dtype).max) / 4)
     centre = median(be, values, sample.weights, sample.count)
     deviations = be.magnitude(values, centre)
     scale = order_statistic(be, deviations, sample.count // 2 + 1, sample.weights)
@@ -120,7 +113,7 @@ def _least_gap(be: Backend, table: Table, centre: Array) -> Array:
     xp = be.xp
 
     def least(columns: Array, weights: Array | None) -> Array:
-        gaps = be.magnitude(be.centred(columns, centre))
+        gaps = be.magnitude(columns - centre)
         counted = gaps > 0 if weights is None else (gaps > 0) & (weights > 0)
         return xp.min(xp.where(counted, gaps, xp.inf), axis=-1, keepdims=True)
 

@@ -59,3 +59,7 @@ def choice(name: str, value: T, allowed: Collection[Any]) -> T:
     if not isinstance(value, str | None) or value not in allowed:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}.")
     return value
+
+
+def support_fraction(value: float | None) -> float | None:
+    return None if value is None else number("support_fraction", value, 0.5, 1)

@@ -12,16 +12,22 @@ def _slack(be: Backend, mass: Count, weights: Array) -> tuple[Array, Array]:
     """Bracket a mass, so that rounding in a sum of weights cannot skip a row."""
     mass = be.cast(be.asarray(mass), be.default_float)
     slack = be.clamp(mass * (16 * float(be.xp.finfo(weights.dtype).eps)), 0.0, 0.25)
-    return mass - slack, mass + slack
+    return mass - slack, mass + slack + 1e-30
 
 
 def order_statistic(
-    be: Backend, magnitudes: Array, rank: Count, weights: Array | None, *, scratch: bool = False
+    be: Backend,
+    values: Array,
+    rank: Count,
+    weights: Array | None,
+    *,
+    above: bool = False,
+    magnitudes: bool = True,
+    scratch: bool = False,
 ) -> Array:
-    """Find the least value that has weight `rank` at or below it; the shape is ``(..., 1)``."""
-    if weights is not None:
-        rank = _slack(be, rank, weights)[0]
-    return be.select(magnitudes, (rank,), weights, magnitudes=True, scratch=scratch)[0]
+    """Find the least value with weight `rank` at or below it, or with more if `above`."""
+    rank = rank + int(above) if weights is None else _slack(be, rank, weights)[above]
+    return be.select(values, (rank,), weights, magnitudes=magnitudes, scratch=scratch)[0]
 
 
 def median(

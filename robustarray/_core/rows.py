@@ -20,15 +20,10 @@ class Ellipsoids(NamedTuple):
     objective: Array  # (b, k); lower is better
 
 
-def diagonal(be: Backend, matrices: Array) -> Array:
-    size = matrices.shape[-1]
-    return be.xp.reshape(matrices, (*matrices.shape[:-2], size * size))[..., :: size + 1]
-
-
 def rounding(be: Backend, moments: Array) -> Array:
     """Bound the rounding error in moments by a diagonal, ``(..., p + 1)``."""
     size = moments.shape[-1]
-    return diagonal(be, moments) * ((8 + size) * float(be.xp.finfo(moments.dtype).eps))
+    return be.diagonal(moments) * ((8 + size) * float(be.xp.finfo(moments.dtype).eps))
 
 
 def factorise(be: Backend, moments: Array, noise: Array) -> Ellipsoids:
@@ -39,9 +34,11 @@ def factorise(be: Backend, moments: Array, noise: Array) -> Ellipsoids:
     """
     xp = be.xp
     floor = rounding(be, moments)
-    padded = moments + (noise + floor[..., None] * be.eye(moments.shape[-1], moments.dtype))
-    whitener = be.inverse_cholesky(padded, floor + diagonal(be, noise))
-    log_determinant = -2 * xp.sum(xp.log(diagonal(be, whitener)), axis=-1)
+    padded = floor[..., None] * be.eye(moments.shape[-1], moments.dtype)
+    padded += moments
+    padded += noise
+    whitener = be.inverse_cholesky(padded, floor + be.diagonal(noise))
+    log_determinant = -2 * xp.sum(xp.log(be.diagonal(whitener)), axis=-1)
     return Ellipsoids(whitener, xp.where(xp.isfinite(log_determinant), log_determinant, xp.inf))
 
 
@@ -74,7 +71,7 @@ class Rows:
     def sums(self, weights: Array) -> Array:
         """Sum u u' under ``weights (b, k, n)``, giving ``(b, k, p + 1, p + 1)``."""
         return self._blocks(
-            lambda u, w: (u[:, None, ...] * w[..., None, :]) @ u[:, None, ...].mT,
+            self.be.weighted_gram,
             (self.table.columns, weights),
             weights.shape[1],
             self.be.xp.add,

@@ -21,6 +21,7 @@ from robustarray._core.table import MAX_SAMPLE, Table, draw_offsets, sample_rows
 # The starts are shared among several samples, since one may by chance be mostly outliers.
 GROUPS = 5
 MAX_STARTS = 100_000
+MIN_ROWS_FOR_LARGEST_SAMPLE = 200_000
 
 
 class Candidates(Protocol):
@@ -52,7 +53,8 @@ def draw_search(seed: int, starts: int, length: int, width: int) -> Draws:
     sizes = (max(300, 8 * width), pilot_size(width), max(6000, 40 * width), MAX_SAMPLE)
     offsets = [draw_offsets(np.random.default_rng((seed, 1)), min(sizes[0], length), groups)]
     # Samples of different sizes have different strata, so they can share their offsets.
-    shared = draw_offsets(np.random.default_rng((seed, 2)), length)
+    largest = sizes[3 if length > MIN_ROWS_FOR_LARGEST_SAMPLE else 2]
+    shared = draw_offsets(np.random.default_rng((seed, 2)), min(length, largest))
     offsets += [shared[:, :size] for size in sizes[1:]]
     keys = draw_keys(rng, groups * math.ceil(starts / groups), offsets[0].shape[1])
     return Draws(keys.reshape(groups, -1, keys.shape[1]), tuple(offsets))
@@ -152,7 +154,7 @@ def staged_search(
         found = tree_map(lambda *parts: xp.concat(parts, axis=1), found, other_starts(rows))
     for stage in stages[1:]:
         # A larger sample is tried only by the members that have more rows to give.
-        seen = draws.offsets[stage.sample - 1].shape[1] if stage.sample > 1 else 0
+        seen = (0, 0, pilot_size(table.width), MIN_ROWS_FOR_LARGEST_SAMPLE)[stage.sample]
         if table.length <= seen:
             break
         if stage.sample != sample:

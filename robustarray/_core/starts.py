@@ -9,11 +9,11 @@ import numpy as np
 from robustarray._backend import Array, Backend
 from robustarray._core.frame import search_noise
 from robustarray._core.order import median, support_size, trim
-from robustarray._core.rows import Ellipsoids, Rows, diagonal, factorise, rounding
+from robustarray._core.rows import Ellipsoids, Rows, factorise, rounding
 from robustarray._core.table import Count, Table
 
-PURSUIT_STARTS = 12
-PURSUIT_STEPS = 12
+MAX_PURSUIT_SEEDS = 48
+MAX_PURSUIT_STEPS = 40
 # A few singular starts cost less than growing them; they still step towards their hyperplane.
 TOLERATED_SINGULAR_SHARE = 0.1
 
@@ -45,8 +45,8 @@ def elemental_starts(be: Backend, rows: Rows, keys: Array) -> Ellipsoids:
     def fit(subsets: Array) -> tuple[Ellipsoids, Array]:
         moments = rows.moments(subsets)
         starts = factorise(be, moments, noise)
-        floor = rounding(be, moments) + diagonal(be, noise)
-        flat = floor * diagonal(be, starts.whitener) ** 2 > 0.1
+        floor = rounding(be, moments) + be.diagonal(noise)
+        flat = floor * be.diagonal(starts.whitener) ** 2 > 0.1
         return starts, xp.count_nonzero(flat, axis=-1)
 
     def is_common(singular: Array) -> Array:
@@ -90,7 +90,7 @@ def splitting_directions(be: Backend, sample: Table) -> Array:
     weighted = (z * (weights / xp.sum(weights, axis=-1, keepdims=True))).mT
     skew = be.squared_norms(z)[:, None, :] @ weighted
     # Rows of a padded sample come first, and at least p + 2 are present.
-    seeds = z[..., : min(PURSUIT_STARTS - 1, sample.width + 1)].mT
+    seeds = z[..., : min(MAX_PURSUIT_SEEDS, sample.width)].mT
     directions = xp.concat([skew, seeds], axis=1)
     count = directions.shape[1]
 
@@ -105,7 +105,7 @@ def splitting_directions(be: Backend, sample: Table) -> Array:
         return unit(xp.concat([skewed, 3 * both[:, count:, :] - bimodal], axis=1))
 
     both = unit(xp.concat([directions, directions], axis=1))
-    return be.count_up(PURSUIT_STEPS, step, both) @ whitener
+    return be.count_up(min(MAX_PURSUIT_STEPS, 2 + sample.width), step, both) @ whitener
 
 
 def deterministic_starts(be: Backend, rows: Rows) -> Ellipsoids:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from robustarray._backend import Array, Backend
 from robustarray._core.frame import Frame, data_noise, far_limit
-from robustarray._core.rows import diagonal, factorise
+from robustarray._core.rows import factorise
 from robustarray._core.starts import flat_axes
 from robustarray._core.status import Status, first_problem
 from robustarray._core.table import Table
@@ -55,8 +55,8 @@ def place(be: Backend, table: Table, frame: Frame, shape: Shape) -> Placed:
     offset = back @ (mean - frame.transform[:, 1:, :1])
     whitener = shape.whitener[:, 0, 1:, 1:] @ frame.transform[:, 1:, 1:]
 
-    variance = diagonal(be, covariance)
-    constant = flat & (variance * diagonal(be, whitener) ** 2 < 1)
+    variance = be.diagonal(covariance)
+    constant = flat & (variance * be.diagonal(whitener) ** 2 < 1)
     spread = xp.sqrt(xp.where(constant, 1.0, variance))
     correlation = (covariance + covariance.mT) / (2 * spread[:, :, None] * spread[:, None, :])
     correlation = xp.where(constant[:, :, None] | constant[:, None, :], 0.0, correlation)
@@ -120,9 +120,3 @@ def fit_fields(
 def total_mass(be: Backend, mass: Array) -> Array:
     total = be.xp.sum(mass, axis=-1, keepdims=True, dtype=be.default_float)
     return be.cast(total, mass.dtype)
-
-
-def bessel(be: Backend, rows: Array) -> Array:
-    """Give the factor from a divisor of `rows` to one of ``rows - 1``."""
-    rows = be.clamp(rows, 2.0, float("inf"))
-    return rows / (rows - 1)

@@ -81,6 +81,7 @@ def calibrated_p_values(
     """
     xp = be.xp
     freedom = be.clamp(be.cast(rank, distances.dtype), 1.0, float("inf"))[..., None]
+    mass = be.constant(mass)
     shares = mass / xp.sum(mass, axis=-1, keepdims=True)
     concentration = xp.sum(shares * shares, axis=-1, keepdims=True)
 

@@ -8,19 +8,24 @@ from typing import Any, Self
 
 from robustarray._backend import Array, Backend, record
 from robustarray._core import options
-from robustarray._core.calibration import cutoff_at_level, small_sample, truncation_factor
+from robustarray._core.calibration import (
+    REWEIGHTING_LEVEL,
+    bessel,
+    cutoff_at_level,
+    small_sample,
+    truncation_factor,
+)
 from robustarray._core.concentration import concentrate, converge_support
-from robustarray._core.driver import pose, solve
+from robustarray._core.driver import Estimator, pose, solve
 from robustarray._core.frame import Frame, data_noise, framed, refined
 from robustarray._core.inputs import Names
 from robustarray._core.order import support_size
-from robustarray._core.rows import Ellipsoids, Rows, diagonal
+from robustarray._core.rows import Ellipsoids, Rows
 from robustarray._core.search import MAX_STARTS, Draws, Stage, draw_search, staged_search
 from robustarray._core.starts import deterministic_starts, elemental_starts
 from robustarray._core.table import Count, Table, as_float
 from robustarray.scatter.assembly import (
     MAX_COLUMNS,
-    bessel,
     fit_fields,
     place,
     shape_of,
@@ -28,7 +33,7 @@ from robustarray.scatter.assembly import (
 )
 from robustarray.scatter.distances import Reference
 from robustarray.scatter.fit import ScatterFit
-from robustarray.scatter.reweighting import LEVEL, refit, reweighted_fields
+from robustarray.scatter.reweighting import refit, reweighted_fields
 
 STAGES = (Stage(0, 2, 50), Stage(1, 4, 10), Stage(1, 12, 6), Stage(2, 8, 1), Stage(3, 4, 1))
 # With this many clean random starts expected at the breakdown point, no others are needed.
@@ -48,11 +53,14 @@ class MCDFit(ScatterFit):
         minus infinity for an exact fit.
     raw : ScatterFit
         The fit to the support, before reweighting.
+    reweighting_cutoff : array of shape (...), or None
+        The distance from the raw fit up to which rows were kept.
     """
 
     support: Array
     objective: Array
     raw: ScatterFit
+    reweighting_cutoff: Array | None
 
     def with_outcome(self, status: Array, table: Table) -> Self:
         raw = self.raw.with_outcome(status, table)
@@ -106,16 +114,13 @@ def mcd(
     """
     n_starts = options.whole_number("n_starts", n_starts, 1, MAX_STARTS)
     seed = options.whole_number("seed", seed, 0)
-    settings = {"fraction": checked_fraction(support_fraction)}
+    settings = {"fraction": options.support_fraction(support_fraction)}
     problem = pose(x, weights, nan_policy, backend, spare_rows=2, max_columns=MAX_COLUMNS)
     draws = draw_search(seed, n_starts, problem.length, problem.width)
     work_bytes = 8 * draws.keys.size + 16 * n_starts * (problem.width + 1) ** 2
     reweight = options.flag("reweight", reweight)
-    return solve(problem, _mcd, draws, work_bytes=work_bytes, reweight=reweight, **settings)
-
-
-def checked_fraction(fraction: float | None) -> float | None:
-    return None if fraction is None else options.number("support_fraction", fraction, 0.5, 1)
+    estimator = Estimator(_mcd, "robustarray.scatter.derivatives:mcd")
+    return solve(problem, estimator, draws, work_bytes=work_bytes, reweight=reweight, **settings)
 
 
 def sample_support(be: Backend, size: Count, table: Table, sample: Table) -> Count:
@@ -178,16 +183,20 @@ def finish_mcd(be: Backend, table: Table, frame: Frame, size: Count, reweight: b
     fields = fit_fields(be, table, placed, support.kept, reference, support.moving)
     raw = ScatterFit(**fields, method="mcd (raw)")
 
+    limit = None
     if reweight:
-        cutoff, truncation = cutoff_at_level(be, LEVEL, shape.rank, table.width, h.dtype)
+        cutoff, truncation = cutoff_at_level(
+            be, REWEIGHTING_LEVEL, shape.rank, table.width, h.dtype
+        )
         reach = xp.sqrt(cutoff * factors["cutoff"] * consistency)
+        limit = (reach / xp.sqrt(inflation))[:, 0, 0]
         kept = table.weigh(be.cast(placed.distances <= reach, h.dtype))
         kept, final = refit(be, rows, frame, kept, shape, support.kept)
         fields = reweighted_fields(
             be, table, frame, final, kept, truncation, factors, support.moving
         )
 
-    log_determinant = -2 * xp.sum(xp.log(diagonal(be, placed.metric.whitener)), axis=-1)
+    log_determinant = -2 * xp.sum(xp.log(be.diagonal(placed.metric.whitener)), axis=-1)
     objective = log_determinant + table.width * xp.reshape(xp.log(bessel(be, h)), (-1,))
     return MCDFit(
         **fields,
@@ -195,4 +204,5 @@ def finish_mcd(be: Backend, table: Table, frame: Frame, size: Count, reweight: b
         support=support.kept[:, 0, :] > 0,
         objective=xp.where(shape.rank[:, 0, 0] < table.width, -xp.inf, objective),
         raw=raw,
+        reweighting_cutoff=limit,
     )

@@ -7,22 +7,22 @@ from typing import Any, NamedTuple
 from robustarray._backend import Array, Backend, record
 from robustarray._core import options
 from robustarray._core.calibration import (
+    REWEIGHTING_LEVEL,
     chi2_at_share,
     cutoff_at_level,
     small_sample,
 )
-from robustarray._core.driver import pose, solve
+from robustarray._core.driver import Estimator, pose, solve
 from robustarray._core.frame import Frame, framed, into_frame, pilot_frame
 from robustarray._core.order import median, order_statistic, support_size
 from robustarray._core.rows import Rows
-from robustarray._core.table import Table, as_float, present_rows, sample_rows
+from robustarray._core.sample import Sample
+from robustarray._core.table import Count, Table, as_float, present_rows, sample_rows
 from robustarray.scatter.assembly import (
     MAX_COLUMNS,
-    Placed,
     fit_fields,
     place,
     shape_of,
-    total_mass,
 )
 from robustarray.scatter.directions import (
     DirectionDraws,
@@ -32,7 +32,6 @@ from robustarray.scatter.directions import (
 )
 from robustarray.scatter.distances import Reference, nan_where_incomplete
 from robustarray.scatter.fit import ScatterFit
-from robustarray.scatter.reweighting import LEVEL
 
 MAX_DIRECTIONS = 200_000
 FULL_WEIGHT_LEVEL = 0.95
@@ -40,7 +39,7 @@ FULL_WEIGHT_LEVEL = 0.95
 REJECTION_RATIO = 1.25
 # Past this many projections, float32 halves the time and errs far less than the choice of
 # directions does.
-MAX_WIDE_PROJECTIONS = 2**20
+MAX_WIDE_PROJECTIONS = 2**19
 
 
 class Projections(NamedTuple):
@@ -58,9 +57,12 @@ class StahelDonohoFit(ScatterFit):
     ----------
     outlyingness : array of shape (..., n)
         The largest robust z-score of each row over the directions tried.
+    full_weight_cutoff : array of shape (...)
+        The outlyingness up to which a row keeps its whole weight.
     """
 
     outlyingness: Array
+    full_weight_cutoff: Array
     projections: Projections
 
     def outlyingness_of(self, x: Any) -> Array:
@@ -104,7 +106,16 @@ def stahel_donoho(
     n_directions = options.whole_number("n_directions", n_directions, 2, MAX_DIRECTIONS)
     draws = draw_directions(seed, n_directions, problem.length, problem.width)
     work_bytes = 8 * n_directions * (min(problem.length, 300) + problem.width**2)
-    return solve(problem, _stahel_donoho, draws, work_bytes=work_bytes, total=n_directions)
+    estimator = Estimator(
+        _stahel_donoho, "robustarray.scatter.projection_derivatives:stahel_donoho"
+    )
+    return solve(problem, estimator, draws, work_bytes=work_bytes, total=n_directions)
+
+
+def normal_spread(be: Backend, count: Count, size: Count, like: Array) -> Array:
+    """Give the `size`-th smallest of `count` absolute standard normal values."""
+    share = as_float(be, size, like) / (as_float(be, count, like) + 1)
+    return be.xp.sqrt(chi2_at_share(be, share, be.arange(2)[1], 1))
 
 
 def _standardised_axes(be: Backend, table: Table, directions: Array) -> Array:
@@ -112,9 +123,7 @@ def _standardised_axes(be: Backend, table: Table, directions: Array) -> Array:
     xp, z = be.xp, table.columns[:, 1:, :]
     # Tyler's (1994) order statistic: unlike the MAD, it is not zero across p rows' own plane.
     size = support_size(table.count, table.width - 1)
-    count = as_float(be, table.count, directions)
-    share = as_float(be, size, count) / (count + 1)
-    normal_scale = xp.sqrt(chi2_at_share(be, share, be.arange(2)[1], 1))
+    normal_scale = normal_spread(be, table.count, size, directions)
     length = xp.sqrt(be.squared_norms(directions.mT))[..., None]
     directions = xp.where((length > 0) & (length < xp.inf), directions / length, 0.0)
     # On a hyperplane the scale is rounding error, and the rows on it must still score low.
@@ -149,7 +158,7 @@ def _for_projecting(be: Backend, u: Array, directions: int) -> Array:
     if u.dtype == be.xp.float32 or directions * u.shape[-1] <= MAX_WIDE_PROJECTIONS:
         return u
     return be.blocks(
-        lambda block: be.cast(be.bounded(block + 0.0, 1e25), be.xp.float32),
+        lambda block: be.cast(be.bounded(be.copy(block), 1e25), be.xp.float32),
         (u,),
         axis=-1,
         item_bytes=16 * u.size // u.shape[-1],
@@ -171,23 +180,21 @@ def fading_weights(be: Backend, outlyingness: Array, cutoff: Array) -> Array:
     return 1 - t * t * (3 - 2 * t)
 
 
-def _normal_size(be: Backend, table: Table, placed: Placed, rank: Array) -> Array:
+def normal_size(sample: Sample, distances: Array, rank: Array, width: int) -> Array:
     """Find the factor that gives the inner rows' squared distances their chi-square mean.
 
     It is measured, since how many clean rows the weights reject depends on the directions.
     """
-    xp = be.xp
-    squared = xp.where(xp.isnan(placed.distances), xp.inf, placed.distances**2)
-    cutoff, truncation = cutoff_at_level(be, LEVEL, rank, table.width, squared.dtype)
-    freedom = be.clamp(be.cast(rank, squared.dtype), 1.0, float("inf"))
-
-    def update(_: Any, factor: Array) -> Array:
-        inner = squared <= factor * cutoff
-        total = total_mass(be, table.weigh(xp.where(inner, squared, 0.0)))
-        mean = total / total_mass(be, table.weigh(be.cast(inner, squared.dtype)))
-        return xp.where(rank > 0, truncation * mean / freedom, 1.0)
-
-    return be.count_up(2, update, truncation)
+    be, xp = sample.be, sample.be.xp
+    distances = xp.where(distances < 1e6, distances, 1e6)
+    cutoff, truncation = cutoff_at_level(be, REWEIGHTING_LEVEL, rank, width, distances.dtype)
+    freedom = be.clamp(be.cast(rank, distances.dtype), 1.0, float("inf"))
+    factor = truncation
+    for _ in range(2):
+        inner = sample.below(distances, xp.sqrt(factor * cutoff), 0.7)
+        mean = sample.mean(inner * distances * distances) / sample.mean(inner)
+        factor = xp.where(rank > 0, truncation * mean / freedom, 1.0)
+    return factor
 
 
 def _stahel_donoho(
@@ -224,14 +231,16 @@ def _stahel_donoho(
     count, h = as_float(be, table.count, axes), as_float(be, size, axes)
     factors = small_sample(be, "stahel_donoho", count, h, first.rank)
     cutoff = cutoff_at_level(be, FULL_WEIGHT_LEVEL, first.rank, table.width, axes.dtype)[0]
-    mass = weigh(outlyingness, xp.sqrt(cutoff * be.clamp(factors["cutoff"], 1.0, float("inf"))))
+    cutoff = xp.sqrt(cutoff * be.clamp(factors["cutoff"], 1.0, float("inf")))
+    mass = weigh(outlyingness, cutoff)
     shape = shape_of(be, frame, rows.moments(mass))
     placed = place(be, table, frame, shape)
-    normal = _normal_size(be, table, placed, shape.rank)
+    normal = normal_size(Sample(be, table), placed.distances, shape.rank, table.width)
     reference = Reference(normal * factors["size"], normal * factors["stretch"], None)
     return StahelDonohoFit(
         **fit_fields(be, table, placed, mass, reference),
         method="stahel_donoho",
         outlyingness=xp.where(xp.isnan(placed.distances), xp.nan, outlyingness)[:, 0, :],
+        full_weight_cutoff=cutoff[:, 0, 0],
         projections=Projections(frame, axes),
     )

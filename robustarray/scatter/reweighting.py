@@ -5,13 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from robustarray._backend import Array, Backend
+from robustarray._core.calibration import bessel
 from robustarray._core.frame import Frame
 from robustarray._core.rows import Rows
 from robustarray._core.table import Table
-from robustarray.scatter.assembly import Shape, bessel, fit_fields, place, shape_of, total_mass
+from robustarray.scatter.assembly import Shape, fit_fields, place, shape_of, total_mass
 from robustarray.scatter.distances import Reference
-
-LEVEL = 0.975
 
 
 def refit(be: Backend, rows: Rows, frame: Frame, kept: Array, raw: Shape, support: Array) -> Any:

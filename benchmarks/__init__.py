@@ -1,0 +1,1 @@
+"""Timings beside the peers, and the simulations behind the small-sample factors."""

@@ -1,0 +1,109 @@
+"""The rows of the benchmark. To add one, add a `Case`."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+import robustarray as ra
+
+
+class R(NamedTuple):
+    """A peer in R: a call on `x`, and the quality of its result `fit`."""
+
+    call: str
+    quality: str = "NULL"
+    library: str = "rrcov"
+
+
+class Python(NamedTuple):
+    """A peer in Python: the module that it needs, and a call that takes the module and x."""
+
+    module: str
+    call: Callable
+    quality: Callable = lambda fit, x: None
+    max_cells: float = 2e5
+
+
+class Case(NamedTuple):
+    name: str
+    shape: tuple[int, ...]
+    ours: Callable
+    peers: dict[str, R | Python]
+    quality: Callable = lambda fit, x: None
+    data: Callable | None = None
+
+
+def shifted_normal(shape, seed=2027):
+    """Draw standard normal rows, a random 20% of them moved by 5 in every column."""
+    rng = np.random.default_rng(seed)
+    return rng.standard_normal(shape) + 5 * (rng.random((*shape[:-1], 1)) < 0.2)
+
+
+def log_determinant(rows):
+    return np.linalg.slogdet(np.cov(rows.T))[1]
+
+
+def objective(fit, x):
+    return np.mean(fit.objective)
+
+
+def location_error(fit, x):
+    return np.linalg.norm(fit.location)
+
+
+R_LOCATION_ERROR = "sqrt(sum(getCenter(fit)^2))"
+MCD_PEERS = {
+    "covMcd": R("covMcd(x)", "fit$crit"),
+    "MinCovDet": Python(
+        "sklearn.covariance",
+        lambda module, x: module.MinCovDet(random_state=0).fit(x),
+        lambda fit, x: log_determinant(x[fit.raw_support_]),
+    ),
+}
+MCD_LOOP = R(
+    "lapply(seq_len(dim(x)[1]), function(i) covMcd(x[i, , ]))", "mean(sapply(fit, `[[`, 'crit'))"
+)
+MCD_SHAPES = [(75, 3), (1000, 5), (10_000, 10), (100_000, 10), (100_000, 30), (1_000_000, 10)]
+SCALES = {ra.mad: "mad", ra.qn: "Qn", ra.sn: "Sn", ra.tau_scale: "scaleTau2"}
+
+CASES = [
+    *(Case("mcd", shape, ra.mcd, MCD_PEERS, objective) for shape in MCD_SHAPES),
+    Case("mcd", (1000, 200, 5), ra.mcd, {"covMcd, looped": MCD_LOOP}, objective),
+    *(
+        Case(
+            "stahel_donoho",
+            shape,
+            partial(ra.stahel_donoho, n_directions=1000),
+            {"CovSde": R("CovSde(x, nsamp = 1000)", R_LOCATION_ERROR)},
+            location_error,
+        )
+        for shape in [(1000, 5), (10_000, 10), (100_000, 10)]
+    ),
+    *(
+        Case(
+            ours.__name__,
+            shape,
+            ours,
+            {theirs: R(f"{theirs}(x)" if shape[1] == 1 else f"apply(x, 2, {theirs})", "mean(fit)")},
+            lambda fit, x: np.mean(fit),
+        )
+        for ours, theirs in SCALES.items()
+        for shape in [(100_000, 1), (1_000_000, 1), (10_000, 200)]
+    ),
+]
+
+GPU_CASES = [
+    Case("mcd", (1_000_000, 10), ra.mcd, {}, objective),
+    Case("mcd", (10_000_000, 20), ra.mcd, {}, objective),
+    Case("mcd", (10_000, 1000, 10), ra.mcd, {}, objective),
+    Case(
+        "stahel_donoho",
+        (1_000_000, 20),
+        partial(ra.stahel_donoho, n_directions=10_000),
+        {},
+        location_error,
+    ),
+    Case("qn", (1_000_000, 10), ra.qn, {}, lambda fit, x: np.mean(fit)),
+]

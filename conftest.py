@@ -1,0 +1,20 @@
+"""Settings for the tests, and for the examples in the docstrings and the docs."""
+
+import os
+
+import pytest
+
+os.environ.setdefault("MPLBACKEND", "Agg")
+# CuPy and JAX share a GPU here, and so do the test processes.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
+@pytest.fixture(autouse=True)
+def _fresh_state(tmp_path, monkeypatch):
+    import jax
+    import matplotlib.pyplot as plt
+
+    jax.config.update("jax_enable_x64", True)
+    monkeypatch.chdir(tmp_path)
+    yield
+    plt.close("all")

@@ -1,0 +1,73 @@
+"""The operations that one-variable estimators are written in.
+
+Each estimator is one formula over a `Sample`. To differentiate it, the same formula runs over a
+`Linearised` sample, whose operations have the same values and the right derivatives.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from robustarray._backend import Array, Backend
+from robustarray._core import order
+from robustarray._core.rho import bisquare_room
+from robustarray._core.roots import Equation, falling_root
+from robustarray._core.table import Count, as_float
+
+
+class Sample:
+    """Finite ``values (b, k, n)`` with case weights. Results have the shape ``(b, k, 1)``."""
+
+    def __init__(self, be: Backend, table: tuple[Array, Array | None, Count]) -> None:
+        self.be = be
+        self.values, self.weights, self.count = table
+
+    def mean(self, values: Array) -> Array:
+        be = self.be
+        weighed = values if self.weights is None else values * self.weights
+        return be.xp.sum(weighed, axis=-1, keepdims=True) / as_float(be, self.count, values)
+
+    def median(self, values: Array, *, magnitudes: bool = False) -> Array:
+        return order.median(self.be, values, self.weights, self.count, magnitudes=magnitudes)
+
+    def order_statistic(self, values: Array, rank: Count, *, above: bool = False) -> Array:
+        """Find the first value with weight `rank` at or below it, or the first one `above` that."""
+        return order.order_statistic(
+            self.be, values, rank, self.weights, above=above, magnitudes=False
+        )
+
+    def below(self, values: Array, threshold: Array, spread: Array) -> Array:
+        """Give one where ``values <= threshold``. `spread` is the values' typical scale."""
+        return self.be.cast(values <= threshold, values.dtype)
+
+    def nearest(self, distances: Array, size: Count) -> Array:
+        """Give the part of each row that is among the nearest `size` of the weight."""
+        kept = order.trim(self.be, distances, size, self.weights)
+        if self.weights is None:
+            return kept
+        return kept / self.be.xp.where(self.weights > 0, self.weights, 1.0)
+
+    def stationary(self, point: Array, update: Callable[[Array], Array]) -> Array:
+        """Give a `point` that was found some other way, and that `update` leaves in place."""
+        return point
+
+    def root(self, equation: Equation, start: Array) -> Array:
+        return falling_root(self.be, equation, start)
+
+    def fixed(self, value: Any) -> Any:
+        """Mark a value as a constant of the formula, such as a unit to compute in."""
+        return value
+
+
+def log_m_scale(sample: Sample, squared: Array, breakdown: float, start: Array) -> Array:
+    """Find t for which the bisquare's rho of ``squared / exp(t)`` has the mean `breakdown`."""
+    be = sample.be
+
+    def equation(log_limit: Array) -> tuple[Array, Array]:
+        room = bisquare_room(be, squared * be.xp.exp(-log_limit))
+        weight = room * room
+        cube = sample.mean(weight * room)
+        return 1 - cube - breakdown, 3 * (sample.mean(weight) - cube)
+
+    return sample.root(equation, start)

@@ -1,0 +1,37 @@
+"""Influence functions at the standard normal in closed form, and a sample to check them on.
+
+Each function has its estimator's name and options, and takes points in place of data.
+"""
+
+from robustarray.theory.multivariate import ScatterInfluence, classical, mcd
+from robustarray.theory.normal import efficiency, normal_sample
+from robustarray.theory.one_variable import (
+    m_location,
+    m_scale,
+    mad,
+    median,
+    qn,
+    sn,
+    tau_scale,
+    trimmed_mean,
+    univariate_mcd,
+    winsorized_mean,
+)
+
+__all__ = [
+    "ScatterInfluence",
+    "classical",
+    "efficiency",
+    "m_location",
+    "m_scale",
+    "mad",
+    "mcd",
+    "median",
+    "normal_sample",
+    "qn",
+    "sn",
+    "tau_scale",
+    "trimmed_mean",
+    "univariate_mcd",
+    "winsorized_mean",
+]

@@ -1,0 +1,79 @@
+"""Influence functions of affine equivariant estimators at the standard normal.
+
+With s the squared length of x, each is ``L(s) x`` for the location and
+``A(s) (x x' - s I / p) + Z(s) I`` for the scatter.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from robustarray._core import options
+from robustarray._core.calibration import REWEIGHTING_LEVEL, chi2_quantile
+
+
+class ScatterInfluence(NamedTuple):
+    location: Any  # (m, p)
+    covariance: Any  # (m, p, p)
+
+
+def _points(at: Any) -> tuple[Any, Any, int]:
+    x = np.atleast_2d(np.asarray(at, dtype=float))
+    return x, np.sum(x * x, axis=1), x.shape[1]
+
+
+def _equivariant(x: Any, location: Any, shape: Any, size: Any) -> ScatterInfluence:
+    identity, s = np.eye(x.shape[1]), np.sum(x * x, axis=1)
+    diagonal = size - shape * s / x.shape[1]
+    scatter = (shape[:, None] * x)[:, :, None] * x[:, None, :] + diagonal[:, None, None] * identity
+    return ScatterInfluence(location[:, None] * x, scatter)
+
+
+def classical(at: Any) -> ScatterInfluence:
+    """Give the influence of rows ``(m, p)`` on the mean and the covariance.
+
+    Examples
+    --------
+    >>> from robustarray import theory
+    >>> theory.classical([[2.0, 1.0]]).covariance[0]
+    array([[3., 2.],
+           [2., 0.]])
+    """
+    x, s, p = _points(at)
+    return _equivariant(x, np.ones_like(s), np.ones_like(s), s / p - 1)
+
+
+def mcd(
+    at: Any, *, support_fraction: float | None = None, reweight: bool = True
+) -> ScatterInfluence:
+    """Give the influence of rows ``(m, p)`` on the MCD (Croux and Haesbroeck, 1999).
+
+    Examples
+    --------
+    >>> from robustarray import theory
+    >>> theory.mcd([[1.0, 0.5]], support_fraction=0.75, reweight=False).location.round(3)
+    array([[2.479, 1.239]])
+    """
+    x, s, p = _points(at)
+    share = min(options.support_fraction(support_fraction) or 0.5, 1 - 1e-12)
+    edge = chi2_quantile(p, share)
+    second, fourth = special.chdtr([p + 2, p + 4], edge)
+    inside = s <= edge
+    location, shape = inside / second, inside / fourth
+    size = ((s - edge) * inside + share * edge) / (p * second) - 1
+    if reweight:
+        level = REWEIGHTING_LEVEL
+        edge = chi2_quantile(p, level)
+        second, fourth = special.chdtr([p + 2, p + 4], edge)
+        inside = s <= edge
+        location = (1 - second / level) * location + inside / level
+        shape = (1 - fourth / second) * shape + inside / second
+        flux = p / 2 * (level - second)
+        size = (
+            inside * (s / (p * second) - 1 / level)
+            + flux * (edge / (p * second) - 1 / level) * size
+        )
+    return _equivariant(x, location, shape, size)

@@ -1,0 +1,44 @@
+"""What can be checked of the GPU paths without a GPU."""
+
+import re
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+import robustarray as ra
+from tests.support import SCATTER, name_of
+
+UNIVARIATE = [getattr(ra, name) for name in ra.univariate.__all__ if name.islower()]
+# These run only while JAX differentiates, or only on NumPy.
+NOT_FOR_CUPY = ("derivatives", "linearised", "differentiation", "jax", "numpy")
+
+
+def portable_source():
+    files = Path(ra.__file__).parent.rglob("*.py")
+    return "\n".join(f.read_text() for f in files if not any(k in f.name for k in NOT_FOR_CUPY))
+
+
+@pytest.mark.parametrize("estimator", [*SCATTER, *UNIVARIATE], ids=name_of)
+def test_fits_lower_for_cuda_whole_and_at_full_precision(estimator):
+    x, weights = np.ones((25_000, 20), np.float32), np.ones(25_000, np.float32)
+    with jax.enable_x64(False):
+        traced = jax.jit(estimator).trace(x, weights=weights)
+        text = traced.lower(lowering_platforms=("cuda",)).as_text()
+    assert "callback" not in str(traced.jaxpr)
+    assert all("HIGHEST" in line for line in text.splitlines() if "dot_general" in line)
+
+
+def test_every_name_we_use_exists_in_cupy():
+    pytest.importorskip("cupy")
+    import array_api_compat.cupy as namespace
+
+    names = set(re.findall(r"\bxp\.((?:linalg\.)?\w+)", portable_source()))
+    assert len(names) > 50
+    owner = {False: namespace, True: namespace.linalg}
+    assert [n for n in names if not hasattr(owner["." in n], n.split(".")[-1])] == []
+
+
+def test_nothing_uses_the_clip_that_stalls_cupy():
+    assert "xp.clip" not in portable_source()

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+
+import robustarray as ra
+from tests.hard_cases import cases, flags_are_acceptable
+from tests.support import Target, name_of, quietly
+
+
+def is_right(estimator, case, target):
+    try:
+        fit = quietly(target.run, estimator, case.x)
+    except ValueError:
+        return case.expect == "error"
+    if case.expect == "exact_fit":
+        off_plane = np.isinf(fit.distances)
+        return fit.status == ra.Status.EXACT_FIT and np.array_equal(off_plane, case.outliers)
+    acceptable = fit.status == ra.Status.OK and flags_are_acceptable(case, fit.outliers())
+    return case.expect == "fit" and acceptable
+
+
+def failures(estimator, chosen, target=None):
+    target = target or Target.named("numpy")
+    return [case.name for case in chosen if not is_right(estimator, case, target)]
+
+
+@pytest.mark.parametrize("estimator", [ra.mcd, ra.stahel_donoho], ids=name_of)
+@pytest.mark.parametrize("seed", range(3))
+def test_all_cases(estimator, seed):
+    assert failures(estimator, cases(seed)) == []
+
+
+@pytest.mark.parametrize("estimator", [ra.mcd, ra.stahel_donoho], ids=name_of)
+def test_cases_of_one_shape_on_every_backend(estimator, eager):
+    chosen = [c for c in cases(3) if c.x.shape == (400, 4) and c.x.dtype != np.float32]
+    assert failures(estimator, chosen, eager) == []
+
+
+@pytest.mark.parametrize("estimator", [ra.mcd, ra.stahel_donoho], ids=name_of)
+def test_ties_and_hyperplanes_in_float32(estimator):
+    names = ("correlation_999999", "zeros_40", "few_levels", "duplicates_30")
+    chosen = [c for c in cases(4) if c.expect == "exact_fit" or c.name in names]
+    narrow = [type(c)(**{**vars(c), "x": c.x.astype(np.float32)}) for c in chosen]
+    assert failures(estimator, narrow) == []
+
+
+@pytest.mark.parametrize("estimator", [ra.mcd, ra.stahel_donoho], ids=name_of)
+def test_a_cluster_along_a_minor_axis_of_many_correlated_columns(estimator):
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((1200, 40))
+    x[:360, 0] += 25
+    x = (x * np.geomspace(0.01, 1, 40)) @ np.linalg.qr(rng.standard_normal((40, 40)))[0]
+    assert estimator(x).outliers()[:360].all()
+
+
+def test_a_rare_value_in_tiny_units_is_off_the_hyperplane():
+    x = np.random.default_rng(0).standard_normal((50_000, 2))
+    x[:, 1] = 0
+    x[777, 1] = 1e-20
+    assert np.flatnonzero(np.isinf(quietly(ra.mcd, x).distances)).tolist() == [777]
