@@ -67,10 +67,11 @@ def trimmed_factors(raw, x, h, level=calibration.REWEIGHTING_LEVEL):
     """Measure the factors of a raw fit made with all factors at one, and of its reweighting."""
     _, n, p = x.shape
     worth = max(wishart_freedom(raw.covariance), p) + 1
-    # The rows of a support barely above p are equally far, so they must not set the rate.
-    rate = min(ALPHA, (n - h) / n / 4) if p + 10 > h < n else ALPHA
+    # With few rows, outliers come in bunches and the support's rows are about equally far. So both
+    # the reweighting and the raw test hold back; the reweighted test then makes up the rate.
+    scarcity = np.log1p((p + 1) / (h - p))
     squared = raw.distances**2 * h / (h - 1)
-    cutoff = np.quantile(squared, level if h >= p + 10 else 1 - rate)
+    cutoff = np.quantile(squared, 1 - (1 - level) / (1 + 1.5 * scarcity))
     within = squared <= cutoff
     too_few = within.sum(axis=1, keepdims=True) <= p
     kept = ra.classical(x, weights=within | (too_few & (raw.robustness_weights > 0)))
@@ -78,7 +79,7 @@ def trimmed_factors(raw, x, h, level=calibration.REWEIGHTING_LEVEL):
     return {
         "raw": size_correction(raw, x),
         "raw_freedom": (worth - p) / (h - p),
-        "raw_stretch": stretch_correction(raw, rate, size=np.full(len(x), worth)),
+        "raw_stretch": stretch_correction(raw, ALPHA / (1 + 1.5 * scarcity**2), size=np.full(len(x), worth)),
         "cutoff": cutoff / stats.chi2.ppf(level, p),
         "reweighted": size_correction(kept, x) / consistency,
         "stretch": stretch_correction(kept) / consistency,
@@ -180,6 +181,7 @@ def calibrate(name, record=None):
         for factor in found[0]:
             observed = np.log([cell[factor] for cell in found])
             used = (powers[:, 0] > 0) | (factor in recipe.lasting)
+            used &= (powers[:, 2] > 0) | (factor != "raw") | (not recipe.fractions)
             column = coefficients[:, recipe.names.index(factor)]
             column[used] = fit_curve(terms[:, used], observed, np.sqrt(samples * n))
             error = np.abs(terms @ column - observed)

@@ -15,7 +15,10 @@ from robustarray.datasets import contaminated_normal
 TARGET = Path(__file__).parents[1] / "tests" / "reference.json"
 GENERATED = ((30, 5), (75, 3), (100, 10), (200, 5), (1000, 5), (2500, 5), (10_000, 10))
 MEDIAN_OBJECTIVE = "median(sapply(1:11, function(s) { set.seed(s); covMcd(x)$crit }))"
-SCALES = "list(qn = Qn(x), sn = Sn(x), tau_scale = scaleTau2(x), mad = mad(x), huber = huberM(x, k = 1.345, tol = 1e-12)$mu)"
+SCALES = """list(
+    qn = Qn(x), sn = Sn(x), tau_scale = scaleTau2(x), mad = mad(x),
+    huber = huberM(x, k = 1.345, tol = 1e-12)$mu
+)"""
 
 
 def scatter_tables():

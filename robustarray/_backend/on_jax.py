@@ -21,6 +21,8 @@ from robustarray._backend.trees import tree_leaves, tree_map
 T = TypeVar("T")
 
 MAX_SIZE_ELIMINATED_TOGETHER = 16
+# XLA's larger CPU buffers are mapped afresh on each use, which costs more than filling them.
+CPU_BLOCK_BYTES = 24 * 2**20
 
 
 @partial(jax.jit, static_argnums=(0, 1, 2))
@@ -102,6 +104,10 @@ class JaxBackend(Backend):
     ) -> T:
         return autodiff.with_derivative(exact, linearised, *inputs)
 
+    def block_length(self, length: int, item_bytes: int, *, nested: bool = False) -> int:
+        room = self.budget if self.on_gpu or nested else min(self.budget, CPU_BLOCK_BYTES)
+        return max(1, room // item_bytes)
+
     def _sliced(
         self,
         function: Callable[..., Any],
@@ -169,14 +175,18 @@ class JaxBackend(Backend):
         def mass_up_to(key: Array) -> Array:
             if weights is None:
                 return jnp.sum(keys <= key, axis=-1, keepdims=True, dtype=jnp.int32)
-            inside = jnp.where(keys <= key, weights, 0)
-            return jnp.sum(inside, axis=-1, keepdims=True, dtype=self.default_float)
+            # XLA sums pairwise, so float32 serves for as long as it can count.
+            dtype = self.default_float if keys.shape[-1] > 2**22 else weights.dtype
+            return jnp.sum(jnp.where(keys <= key, weights, 0), axis=-1, keepdims=True, dtype=dtype)
 
         def narrow(rank: Array, bracket: tuple[Array, Array]) -> tuple[Any, Array]:
             low, high = bracket
             middle = (low & high) + ((low ^ high) >> 1)
-            enough = mass_up_to(middle) >= rank
+            mass = mass_up_to(middle)
+            enough = mass >= rank
             low = jnp.where(enough, low, jnp.minimum(middle + 1, high))
+            if weights is None:
+                low = jnp.where(mass == rank, middle, low)
             high = jnp.where(enough, middle, high)
             return (low, high), jnp.any(low < high)
 
@@ -194,7 +204,9 @@ class JaxBackend(Backend):
                 bracket = low, jnp.where(mass_up_to(low) >= rank, low, high)
             else:
                 bracket = extreme(jnp.min, True, top), high
-            found.append(self.repeat(partial(narrow, rank), bracket, 8 * keys.dtype.itemsize)[1])
+            key = self.repeat(partial(narrow, rank), bracket, 8 * keys.dtype.itemsize)[1]
+            # An exact count stops the bisection between two values.
+            found.append(extreme(jnp.max, keys <= key, -top) if weights is None else key)
         return tuple(lax.bitcast_convert_type(_flip_negatives(k), values.dtype) for k in found)
 
     def clamp(self, values: Array, low: float, high: float) -> Array:

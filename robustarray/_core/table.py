@@ -120,7 +120,7 @@ def sample_rows(be: Backend, table: Table, offsets: Array) -> Table:
     Rows are indexed by rank among those present, so padding changes nothing.
     """
     xp = be.xp
-    members, width, length = table.columns.shape
+    members, length = table.columns.shape[0], table.length
     groups, size = offsets.shape
     if table.weights is None and size >= length and groups == 1:
         return table

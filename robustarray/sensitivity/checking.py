@@ -15,6 +15,9 @@ from robustarray.sensitivity.refitting import with_points
 from robustarray.sensitivity.setting import Setting, Statistic, on_jax
 
 MAX_TABLE_ROWS = 24
+STEPS = np.linspace(0, 1, 6)
+# Refits noisier than this could not tell a right derivative from a wrong one.
+MAX_NOISE = 0.15
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,10 +32,12 @@ class InfluenceCheck:
     autodiff, finite, closed_form : arrays
         By differentiation, by refitting, and from theory (None if none was given).
     settled : boolean array of shape (m,)
-        False where refits with two step sizes disagree, as they do beside a jump. Those points
+        False where refits are far rougher than elsewhere, as they are beside a jump. Those points
         are left out of `finite_error`.
     finite_error, closed_form_error : float
         The largest gap from `autodiff`, over the largest value compared.
+    finite_noise : float
+        The standard error of `finite`, on the same scale. The verdict allows for twice this.
     tolerance : float
     """
 
@@ -43,25 +48,31 @@ class InfluenceCheck:
     closed_form: Any
     settled: Any
     finite_error: float
+    finite_noise: float
     closed_form_error: float | None
     tolerance: float
 
     @property
     def passed(self) -> bool:
         """Whether every comparison is within the tolerance."""
-        errors = (self.finite_error, self.closed_form_error or 0.0)
-        return all(error <= self.tolerance for error in errors)
+        return self._outcome == "PASS"
+
+    @property
+    def _outcome(self) -> str:
+        agrees = self.finite_error <= self.tolerance + 2 * self.finite_noise
+        if not (agrees and (self.closed_form_error or 0.0) <= self.tolerance):
+            return "FAIL"
+        return "PASS" if self.finite_noise <= MAX_NOISE else "TOO FEW ROWS TO TELL"
 
     def __bool__(self) -> bool:
         return self.passed
 
     @property
     def verdict(self) -> str:
-        gaps = f"{self.finite_error:.1%} from finite contamination"
+        gaps = f"{self.finite_error:.1%} from finite contamination (noise {self.finite_noise:.1%})"
         if self.closed_form_error is not None:
             gaps += f" and {self.closed_form_error:.1%} from the closed form"
-        word = "PASS" if self.passed else "FAIL"
-        return f"{word}: autodiff is {gaps} (tolerance {self.tolerance:.0%})"
+        return f"{self._outcome}: autodiff is {gaps}; the tolerance is {self.tolerance:.0%}"
 
     def __repr__(self) -> str:
         return f"<InfluenceCheck {self.verdict}>"
@@ -98,8 +109,9 @@ def _names(tree: Any, prefix: str = "") -> list[str]:
         return [f"{prefix}{list(index) if index else ''}" or "value" for index in indices]
     if isinstance(tree, tuple | list):
         tree = dict(zip(getattr(tree, "_fields", range(len(tree))), tree, strict=True))
-    parts = tree if isinstance(tree, dict) else {}
-    return [name for key, part in parts.items() for name in _names(part, f"{prefix}{key}")]
+    parts = tree if isinstance(tree, dict) else getattr(tree, "__dict__", {})
+    joined = f"{prefix}." if prefix else ""
+    return [name for key, part in parts.items() for name in _names(part, f"{joined}{key}")]
 
 
 def _in_rows(tree: Any, like: Any) -> list[Any]:
@@ -110,16 +122,20 @@ def _in_rows(tree: Any, like: Any) -> list[Any]:
             raise ValueError(f"closed_form must have shape {ours.shape}, not {np.shape(theirs)}.")
         return np.asarray(theirs).reshape(len(ours), -1)
 
+    if isinstance(like, tuple) and hasattr(tree, "_fields") and len(like) != len(tree):
+        raise ValueError(f"closed_form must have {len(like)} parts, as the statistic has.")
     return tree_leaves(tree_map(flatten, like, tree))
 
 
-def _relative_gaps(ours: list[Any], theirs: list[Any], rows: Any = slice(None)) -> Any:
+def _relative(gaps: list[Any], *versions: list[Any]) -> Any:
     """Give each point's largest gap, measuring each array by its own largest value."""
-    gaps = []
-    for a, b in zip(ours, theirs, strict=True):
-        size = max(np.abs(a[rows]).max(), np.abs(b[rows]).max())
-        gaps.append(np.abs(a - b).max(axis=1) / (size or 1.0))
-    return np.max(gaps, axis=0)[rows]
+    sizes = [np.abs(arrays).max() or 1.0 for arrays in zip(*versions, strict=True)]
+    return np.max([np.abs(g).max(axis=1) / size for g, size in zip(gaps, sizes, strict=True)], 0)
+
+
+def _disagreement(ours: list[Any], theirs: list[Any], rows: Any = slice(None)) -> float:
+    ours, theirs = ([array[rows] for array in version] for version in (ours, theirs))
+    return float(_relative([a - b for a, b in zip(ours, theirs, strict=True)], ours, theirs).max())
 
 
 def _default_points(setting: Setting) -> Any:
@@ -132,18 +148,24 @@ def _default_points(setting: Setting) -> Any:
     return centre + np.multiply.outer([-1.3, -0.6, 0.35, 0.75, 1.35, 7.0], typical)
 
 
-def _finite_differences(
-    statistic: Statistic, setting: Setting, points: Any, step: float
-) -> tuple[Any, Any]:
-    """Give the slopes from no contamination to `step`, and from there to twice `step`."""
-    be, xp, count = setting.be, setting.be.xp, len(points)
-    # The point is present even at the start, so that all three fits draw the same rows.
-    shares = be.asarray(np.repeat([step * 1e-9, step, 2 * step], [1, count, count]), points.dtype)
-    values = with_points(statistic, setting, xp.concat([points[:1], points, points]), shares)
-    return (
-        tree_map(lambda v: (v[1 : count + 1] - v[0]) / step, values),
-        tree_map(lambda v: (v[count + 1 :] - v[1 : count + 1]) / step, values),
-    )
+def _refits(statistic: Statistic, setting: Setting, points: Any, epsilon: float) -> Any:
+    """Evaluate a statistic without contamination, then at each point for each step to `epsilon`."""
+    be, xp = setting.be, setting.be.xp
+    # A point is present even at the start, so that all fits draw their rows alike.
+    shares = np.concatenate([[1e-9], np.repeat(STEPS[1:], len(points))]) * epsilon
+    repeated = xp.concat([points[:1], *[points] * (len(STEPS) - 1)])
+    return with_points(statistic, setting, repeated, be.asarray(shares, points.dtype))
+
+
+def _initial_slopes(values: Any, epsilon: float) -> tuple[Any, Any]:
+    """Fit a parabola to each point's refits. Give its slope at zero, and that slope's error."""
+    changes = (values[1:] - values[0]).astype(float).reshape(len(STEPS) - 1, -1, values.shape[1])
+    changes = np.concatenate([np.zeros_like(changes[:1]), changes]) / epsilon
+    design = np.vander(STEPS, 3)
+    fitting = np.linalg.pinv(design)
+    residuals = changes - np.tensordot(design @ fitting, changes, 1)
+    noise = np.sqrt(np.sum(residuals**2, axis=0) / (len(STEPS) - 3))
+    return np.tensordot(fitting[1], changes, 1), noise * np.linalg.norm(fitting[1])
 
 
 def check_influence(
@@ -170,7 +192,7 @@ def check_influence(
     tolerance : float
         The largest gap that passes, relative to the largest value compared.
     epsilon : float, optional
-        The smaller of the two shares of weight moved to a point. It shrinks with n by default.
+        The largest of the five shares of weight moved to a point. It shrinks with n by default.
 
     Examples
     --------
@@ -183,31 +205,28 @@ def check_influence(
     tolerance = options.number("tolerance", tolerance, 0, 1, "(]")
     with on_jax(x, weights) as (setting, _):
         points = setting.points(_default_points(setting) if at is None else at)
-        epsilon = 0.1 * len(setting.x) ** (-1 / 3) if epsilon is None else epsilon
-        step = options.number("epsilon", epsilon, 0, 0.25, "(]")
+        epsilon = min(0.08, len(setting.x) ** (-1 / 3)) if epsilon is None else epsilon
+        epsilon = options.number("epsilon", epsilon, 0, 0.5, "()")
         derivative = influence_at(statistic, setting, points)
-        slopes = _finite_differences(statistic, setting, points, step)
-        points, derivative, slopes = tree_map(setting.be.to_host, (points, derivative, slopes))
+        refits = _refits(statistic, setting, points, epsilon)
+        points, derivative, refits = tree_map(setting.be.to_host, (points, derivative, refits))
 
-    ours, first, second = (_in_rows(tree, derivative) for tree in (derivative, *slopes))
-    # Extrapolating the two slopes back to zero cancels the curvature.
-    finite = [1.5 * a - 0.5 * b for a, b in zip(first, second, strict=True)]
-    settled = _relative_gaps(first, second) <= 0.35
-    enough = 2 * settled.sum() >= len(settled)
+    ours = _in_rows(derivative, derivative)
+    slopes = [_initial_slopes(values, epsilon) for values in _in_rows(refits, refits)]
+    finite, errors = map(list, zip(*slopes, strict=True))
+    noise = _relative(errors, ours, finite)
+    settled = ~(noise > max(3 * np.median(noise), tolerance / 3))
     theory = closed_form(points) if callable(closed_form) else closed_form
     theory = None if theory is None else _in_rows(theory, derivative)
-    autodiff = np.hstack(ours)
-    names = _names(derivative)
     return InfluenceCheck(
         points=points,
-        outputs=tuple(
-            names if len(names) == autodiff.shape[1] else map(str, range(autodiff.shape[1]))
-        ),
-        autodiff=autodiff,
+        outputs=tuple(_names(derivative)),
+        autodiff=np.hstack(ours),
         finite=np.hstack(finite),
         closed_form=None if theory is None else np.hstack(theory),
-        settled=settled | (not enough),
-        finite_error=float(_relative_gaps(ours, finite, settled | (not enough)).max()),
-        closed_form_error=None if theory is None else float(_relative_gaps(ours, theory).max()),
+        settled=settled,
+        finite_error=_disagreement(ours, finite, settled),
+        finite_noise=float(noise[settled].max()),
+        closed_form_error=None if theory is None else _disagreement(ours, theory),
         tolerance=tolerance,
     )

@@ -105,4 +105,4 @@ def reduce_axis(
         if not shape or worst == Status.INVALID_WEIGHTS:
             raise ValueError(f"No estimate: {worst.meaning}.")
         warn(f"{(codes > 0).sum():,} of {math.prod(shape):,} estimates are NaN: {worst.meaning}.")
-    return tree_map(lambda array: be.xp.reshape(array, tuple(shape))[()], found)
+    return tree_map(lambda array: be.xp.reshape(array, tuple(shape)) if shape else array[0], found)

@@ -48,7 +48,8 @@ def test_a_missing_device_is_no_reason_to_use_the_cpu(monkeypatch):
 
 def test_importing_and_fitting_load_no_optional_library():
     optional = {"jax", "cupy", "pandas", "polars", "pyarrow", "matplotlib", "duckdb", "sklearn"}
-    code = f"import sys, robustarray as r; r.mcd([1, 2, 4, 9]); assert not {optional} & {{*sys.modules}}"
+    code = "import sys, robustarray; robustarray.mcd([1, 2, 4, 9])"
+    code += f"; assert not {optional} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True, cwd=ra.__path__[0] + "/..")
 
 

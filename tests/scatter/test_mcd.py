@@ -100,7 +100,8 @@ def test_singular_starts_grow_to_full_rank():
     table = Table(np.stack([rng.normal(size=200), rng.random(200) < 0.2])[None], None, 200)
     rows = Rows(be, framed(be, pilot_frame(be, table, table), table))
     starts = elemental_starts(be, rows, draw_keys(rng, 100, 200)[None])
-    assert starts.objective.min() > 0
+    # Half of these subsets are constant in the indicator, which leaves a variance of 1e-6.
+    assert (starts.whitener[..., 2, 2] ** -2).min() > 1e-4
 
 
 def test_one_start_is_enough_with_the_deterministic_ones():
