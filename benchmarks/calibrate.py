@@ -13,6 +13,7 @@ import json
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -79,15 +80,33 @@ def trimmed_factors(raw, x, h, level=calibration.REWEIGHTING_LEVEL):
     return {
         "raw": size_correction(raw, x),
         "raw_freedom": (worth - p) / (h - p),
-        "raw_stretch": stretch_correction(raw, ALPHA / (1 + 1.5 * scarcity**2), size=np.full(len(x), worth)),
+        "raw_stretch": stretch_correction(
+            raw, ALPHA / (1 + 1.5 * scarcity**2), size=np.full(len(x), worth)
+        ),
         "cutoff": cutoff / stats.chi2.ppf(level, p),
         "reweighted": size_correction(kept, x) / consistency,
         "stretch": stretch_correction(kept) / consistency,
     }
 
 
-def mcd_factors(x, h, fraction):
-    return trimmed_factors(ra.mcd(x, support_fraction=fraction, reweight=False).raw, x, h)
+def subset_factors(estimator):
+    def measure(x, h, fraction):
+        return trimmed_factors(estimator(x, support_fraction=fraction, reweight=False).raw, x, h)
+
+    return measure
+
+
+def stretch_of(estimator):
+    return lambda x, h, fraction: {"stretch": stretch_correction(estimator(x))}
+
+
+def bisquare_stretch(estimator):
+    def measure(x, h, fraction):
+        # On clean data, a few starts find the same estimate as many do.
+        fit = estimator(x, breakdown=max(1 - (fraction or 0.5), 0.02), n_starts=25)
+        return {"stretch": stretch_correction(fit)}
+
+    return measure
 
 
 def stahel_donoho_cutoff(x, h, fraction):
@@ -110,11 +129,32 @@ class Recipe(NamedTuple):
     fractions: bool = False
     lasting: tuple[str, ...] = ()  # factors that do not tend to one
     effort: float = 1.0
+    trims: bool = True
+    widest: int = 64
 
 
 TRIMMED = ("raw", "raw_freedom", "raw_stretch", "cutoff", "reweighted", "stretch")
 RECIPES = {
-    "mcd": Recipe(TRIMMED, (mcd_factors,), fractions=True, lasting=("raw_freedom",)),
+    "mcd": Recipe(TRIMMED, (subset_factors(ra.mcd),), True, ("raw_freedom",)),
+    "det_mcd": Recipe(
+        TRIMMED, (subset_factors(ra.det_mcd),), True, ("raw_freedom",), 0.4, widest=40
+    ),
+    "mve": Recipe(TRIMMED, (subset_factors(ra.mve),), True, ("raw_freedom",), 0.25, widest=40),
+    "s_scatter": Recipe(
+        ("stretch",), (bisquare_stretch(ra.s_scatter),), True, effort=0.2, widest=40
+    ),
+    "mm_scatter": Recipe(
+        ("stretch",), (bisquare_stretch(ra.mm_scatter),), True, effort=0.2, widest=40
+    ),
+    **{
+        name: Recipe(("stretch",), (stretch_of(estimator),), effort=0.5, trims=False, widest=40)
+        for name, estimator in [
+            ("m_scatter", ra.m_scatter),
+            ("gk", ra.gk),
+            ("ogk", ra.ogk),
+            ("ogk_raw", partial(ra.ogk, reweight=False)),
+        ]
+    },
     "stahel_donoho": Recipe(
         ("cutoff", "size", "stretch"),
         (stahel_donoho_cutoff, size_and_stretch(ra.stahel_donoho)),
@@ -126,14 +166,14 @@ RECIPES = {
 
 def cells(recipe):
     others = itertools.cycle(FRACTIONS)
-    for p in WIDTHS:
+    for p in (width for width in WIDTHS if width <= recipe.widest):
         spare = {2, 3, 5, 8, 13, 25} | {round(k * (p + 3)) for k in (1.5, 3, 6, 13, 30, 100)}
         for n in sorted(p + extra for extra in spare):
             extra = (next(others), next(others)) if recipe.fractions else ()
             for h, fraction in {support_size(n, p, f): f for f in (*extra, None)}.items():
                 share = recipe.effort * (1 if fraction is None else 0.4)
                 samples = share * min(1200, 60_000 / n, 25_000 / p**1.65)
-                yield n, p, h, fraction, max(8, round(samples))
+                yield n, p, h if recipe.trims else n, fraction, max(8, round(samples))
 
 
 def store(name, recipe, coefficients, powers, places):

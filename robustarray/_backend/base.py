@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 CPU_BUDGET = 128 * 2**20
 GPU_BUDGET = 2 * 2**30
+MIN_FREEDOM_FOR_NORMAL_LIMIT = 1000
 
 
 def along(axis: int, part: slice) -> tuple[Any, ...]:
@@ -131,6 +132,16 @@ class Backend:
         for index in range(stop):
             state = step(index, state)
         return state
+
+    def collect(
+        self, step: Callable[[T], tuple[T, Any]], state: T, count: int, label: str | None = None
+    ) -> tuple[T, Any]:
+        """Apply ``state, output = step(state)`` `count` times, and stack the outputs on axis 0."""
+        outputs = []
+        for _ in tracked(range(count), label, count):
+            state, output = step(state)
+            outputs.append(output)
+        return state, tree_map(lambda *parts: self.xp.stack(parts), *outputs)
 
     def constant(self, value: T) -> T:
         """Hide a value from differentiation."""
@@ -351,11 +362,28 @@ class Backend:
         values = getattr(special, name)(*(self.to_host(array) for array in arrays))
         return self.asarray(values, arrays[-1].dtype)
 
+    def normal_quantile(self, level: Array) -> Array:
+        return self._special("ndtri", level)
+
     def chi2_tail(self, freedom: Array, value: Array) -> Array:
         """Give the chance that a chi-square variable exceeds `value`."""
         return self._special("gammaincc", freedom / 2, value / 2)
 
     def ratio_tail(self, top: Array, bottom: Array, ratio: Array) -> Array:
         """Give the chance that chi-square(top) over chi-square(bottom) exceeds `ratio`."""
-        top, bottom, wide = (self.cast(a, self.default_float) for a in (top, bottom, ratio))
-        return self.cast(self._special("betainc", bottom / 2, top / 2, 1 / (1 + wide)), ratio.dtype)
+        xp, dtype = self.xp, ratio.dtype
+        top, bottom, ratio = (self.cast(a, self.default_float) for a in (top, bottom, ratio))
+        # The incomplete beta grows slow with both freedoms, as Paulson's (1942) limit grows exact.
+        large = xp.minimum(top, bottom) > MIN_FREEDOM_FOR_NORMAL_LIMIT
+        tail = self._beta_tail(xp.where(large, 2.0, top), xp.where(large, 2.0, bottom), ratio)
+
+        def with_limit() -> Array:
+            root = self.clamp(ratio * bottom / top, 0.0, 1e30) ** (1 / 3)
+            a, b = 2 / (9 * top), 2 / (9 * bottom)
+            score = ((1 - b) * root - (1 - a)) / xp.sqrt(a + root * root * b)
+            return xp.where(large, self._special("ndtr", -score), tail)
+
+        return self.cast(self.when(xp.any(large), with_limit, tail, cheap=True), dtype)
+
+    def _beta_tail(self, top: Array, bottom: Array, ratio: Array) -> Array:
+        return self._special("betainc", bottom / 2, top / 2, 1 / (1 + ratio))

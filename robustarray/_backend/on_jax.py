@@ -96,6 +96,11 @@ class JaxBackend(Backend):
         result: T = lax.fori_loop(0, stop, step, state)
         return result
 
+    def collect(
+        self, step: Callable[[T], tuple[T, Any]], state: T, count: int, label: str | None = None
+    ) -> tuple[T, Any]:
+        return lax.scan(lambda carry, _: step(carry), state, length=count)
+
     def constant(self, value: T) -> T:
         return autodiff.constant(value)
 
@@ -229,9 +234,10 @@ class JaxBackend(Backend):
     def _special(self, name: str, *arrays: Array) -> Array:
         return getattr(special, name)(*arrays)
 
-    def ratio_tail(self, top: Array, bottom: Array, ratio: Array) -> Array:
+    def _beta_tail(self, top: Array, bottom: Array, ratio: Array) -> Array:
         # JAX's incomplete beta loses digits as `bottom` grows, just as Bartlett's limit gains them.
         switch = math.cbrt(10 / float(jnp.finfo(self.default_float).eps))
+        far = (bottom > switch) & (bottom > 10 * top)
         limit = self.chi2_tail(top, (bottom + top / 2 - 1) * jnp.log1p(ratio))
-        exact = super().ratio_tail(top, jnp.minimum(bottom, switch), ratio)
-        return jnp.where(bottom > switch, limit, exact)
+        exact = super()._beta_tail(top, jnp.where(far, switch, bottom), ratio)
+        return jnp.where(far, limit, exact)

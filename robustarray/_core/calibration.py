@@ -78,9 +78,14 @@ def cutoff_at_level(
     be: Backend, level: float, rank: Array, width: int, dtype: Any
 ) -> tuple[Array, Array]:
     """Give the chi-square quantile at a fixed level, and its truncation factor."""
-    table = be.asarray(_by_rank(width, level), dtype)
-    found = be.xp.take(table, be.xp.reshape(rank, (-1,)), axis=0)
-    return be.xp.reshape(found[:, 0], rank.shape), be.xp.reshape(found[:, 1], rank.shape)
+    quantile, factor = _by_rank(width, level).T
+    return at_rank(be, quantile, rank, dtype), at_rank(be, factor, rank, dtype)
+
+
+def at_rank(be: Backend, table: Any, rank: Array, dtype: Any) -> Array:
+    """Read a host table that has an entry for each rank from zero."""
+    xp = be.xp
+    return xp.reshape(xp.take(be.asarray(table, dtype), xp.reshape(rank, (-1,))), rank.shape)
 
 
 @cache

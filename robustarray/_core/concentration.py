@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from robustarray._backend import Array, Backend
 from robustarray._core.frame import search_noise
 from robustarray._core.order import order_statistic, trim
-from robustarray._core.rows import Ellipsoids, Rows, factorise, normalised
+from robustarray._core.rows import Ellipsoids, Rows, factorise, normalised, unit_ball
 from robustarray._core.search import MIN_ROWS_FOR_LARGEST_SAMPLE, choose, descend
+from robustarray._core.starts import elemental_starts
 from robustarray._core.table import Count, Table, as_float
 
 MAX_STEPS = 200
@@ -23,14 +24,16 @@ class Support(NamedTuple):
     moving: Array  # (b, 1)
 
 
-def concentrate(be: Backend, rows: Rows, fits: Ellipsoids, size: Count, steps: int) -> Ellipsoids:
+def concentrate(
+    be: Backend, rows: Rows, fits: Ellipsoids, size: Count, steps: int, noise: Array | None = None
+) -> Ellipsoids:
     """Refit candidates on their `size` closest rows, up to `steps` times.
 
     A row in a subset draws the fit towards itself, so plain steps stall at poor subsets when
     rows are few. Here such a row is judged by its distance from the fit without it.
     """
     xp, sample = be.xp, rows.table
-    noise = search_noise(be, sample.columns)
+    noise = search_noise(be, sample.columns) if noise is None else noise
     per_row = 1 / as_float(be, size, noise)
 
     def step(old: Ellipsoids, kept: Array) -> tuple[Ellipsoids, Array]:
@@ -46,6 +49,25 @@ def concentrate(be: Backend, rows: Rows, fits: Ellipsoids, size: Count, steps: i
     shape = (*fits.objective.shape, sample.length)
     nothing = xp.broadcast_to(be.asarray(0.0, noise.dtype), shape)
     return descend(be, step, fits, nothing, steps)
+
+
+def sample_support(be: Backend, size: Count, table: Table, sample: Table) -> Count:
+    """Give a sample the same share of its rows as the support has of the table's."""
+    if isinstance(size, int):
+        return -(-size * sample.count // table.count)
+    xp = be.xp
+    share = be.cast(size, be.default_float) / be.cast(table.count, be.default_float)
+    share = xp.repeat(share, sample.columns.shape[0] // share.shape[0], axis=0)
+    rows = share * as_float(be, sample.count, share)
+    return be.cast(xp.ceil(rows * (1 - 4 * float(xp.finfo(rows.dtype).eps))), size.dtype)
+
+
+def concentrated_starts(
+    be: Backend, table: Table, size: Count, rows: Rows, keys: Array
+) -> Ellipsoids:
+    """Make random starts on a sample, and step each twice towards a support of `size`."""
+    starts = elemental_starts(be, rows, keys)
+    return concentrate(be, rows, starts, sample_support(be, size, table, rows.table), 2)
 
 
 def _settle_band(
@@ -78,10 +100,12 @@ def _settle_band(
     return choose(be, state.moving & (settled.objective < state.fit.objective), settled, state.fit)
 
 
-def converge_support(be: Backend, rows: Rows, size: Count, noise: Array) -> Support:
-    """Concentrate from the unit ball until the determinant stops falling."""
+def converge_support(
+    be: Backend, rows: Rows, size: Count, noise: Array, whitener: Array | None = None
+) -> Support:
+    """Concentrate from a fit, by default the unit ball, until the determinant stops falling."""
     xp, table = be.xp, rows.table
-    members, width, length = table.columns.shape
+    width, length = table.width, table.length
     tolerance = 4 * width * float(xp.finfo(table.columns.dtype).eps)
 
     def step(old: Support) -> tuple[Support, Array]:
@@ -95,7 +119,8 @@ def converge_support(be: Backend, rows: Rows, size: Count, noise: Array) -> Supp
             fit = be.when(again, lambda: _settle_band(be, table, distances, size, new, noise), fit)
         return new._replace(fit=fit), again
 
-    ball = xp.broadcast_to(be.eye(width, noise.dtype), (members, 1, width, width))
+    ball = unit_ball(be, table)
     unknown = xp.full_like(ball[..., 0, 0], xp.inf)
-    start = Support(table.columns[:, :1, :], ball, Ellipsoids(ball, unknown), unknown > 0)
+    fit = Ellipsoids(ball if whitener is None else whitener, unknown)
+    start = Support(table.columns[:, :1, :], ball, fit, unknown > 0)
     return be.repeat(step, start, MAX_STEPS, "Refining")

@@ -81,6 +81,7 @@ class Estimator(NamedTuple, Generic[R]):
     kernel: Callable[..., R]  # (be, table, draws, **settings)
     # "module:function" of (linearised sample, one member's result); imported only under JAX.
     derivative: str | None
+    takes_settings: bool = False  # whether that function needs the kernel's settings too
 
 
 def _solve_block(
@@ -115,11 +116,14 @@ def _solve_block(
         from robustarray._core.linearised import Linearised
 
         if estimator.derivative is None:
-            raise NotImplementedError("This estimator has no derivative.")
+            raise NotImplementedError(
+                f"{estimator.kernel.__name__[1:]} has no derivative; study it with sensitivity_curve."
+            )
+        passed = settings if estimator.takes_settings else {}
         follow = resolve_name(estimator.derivative)
 
         def member(result: R, x: Array, weights: Array | None) -> Any:
-            return follow(Linearised(be, x.mT, weights, in_weights), result)
+            return follow(Linearised(be, x.mT, weights, in_weights), result, **passed)
 
         return each_member(member)(result, x, weights)
 

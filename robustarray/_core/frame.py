@@ -7,10 +7,12 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from robustarray._backend import Array, Backend
 from robustarray._core.order import median, order_statistic, trim
 from robustarray._core.rows import Rows, factorise
-from robustarray._core.table import Table
+from robustarray._core.table import Table, draw_offsets
 
 # Variance below this, in a frame's units, is lost in a float32 search.
 SEARCH_NOISE = 1e-6
@@ -38,10 +40,19 @@ def into_frame(be: Backend, frame: Frame, columns: Array, limit: float | None = 
     return be.affine(frame.transform, columns, frame.centre, frame.scale, limit)
 
 
-def framed(be: Backend, frame: Frame, table: Table) -> Table:
-    """Map a whole table into a frame."""
+def _drawn_in(be: Backend, frame: Frame, columns: Array) -> Array:
+    """Bring rows within the far limit along their own direction."""
+    xp, offsets = be.xp, columns - frame.centre
+    room = xp.min(frame.scale / xp.abs(offsets), axis=-2, keepdims=True) * far_limit(
+        be, columns.dtype
+    )
+    return xp.where(room < 1, frame.centre + offsets * room, columns)
+
+
+def framed(be: Backend, frame: Frame, table: Table, *, radial: bool = False) -> Table:
+    """Map a whole table into a frame. If `radial`, rows too far out keep their direction."""
     columns = be.blocks(
-        lambda block: into_frame(be, frame, block),
+        lambda block: into_frame(be, frame, _drawn_in(be, frame, block) if radial else block),
         (table.columns,),
         axis=-1,
         item_bytes=3 * table.columns.size // table.length * be.itemsize(table.columns),
@@ -139,3 +150,8 @@ def pilot_frame(be: Backend, table: Table, sample: Table) -> Frame:
 
 def pilot_size(width: int) -> int:
     return max(1500, 30 * width)
+
+
+def draw_pilot(length: int, width: int) -> Any:
+    """Draw the pilot sample of an estimator that takes no seed."""
+    return draw_offsets(np.random.default_rng(0), min(pilot_size(width), length))

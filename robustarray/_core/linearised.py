@@ -83,6 +83,17 @@ class Linearised(Sample):
     def fixed(self, value: Any) -> Any:
         return constant(value)
 
+    def eigenvectors(self, matrices: Array) -> tuple[Array, Array | None]:
+        """Let eigenvectors turn only where their eigenvalues are further apart than noise."""
+        xp = self.be.xp
+        values, vectors = xp.linalg.eigh(constant(matrices))
+        rotated = vectors.mT @ change(matrices) @ vectors
+        gaps = values[..., None, :] - values[..., :, None]
+        noise = 9 / as_float(self.be, self.count, gaps) if self.in_weights else 1e-14
+        turned = vectors + vectors @ (rotated * gaps / (gaps * gaps + noise))
+        off_diagonal = 1 - self.be.eye(gaps.shape[-1], gaps.dtype)
+        return turned, rotated * off_diagonal * noise / (gaps * gaps + noise)
+
     def kernel(self, gaps: Array, half_width: Array) -> Array:
         """Give Epanechnikov's density."""
         inverse = quotient(self.be, 1.0, constant(half_width))

@@ -63,3 +63,11 @@ def choice(name: str, value: T, allowed: Collection[Any]) -> T:
 
 def support_fraction(value: float | None) -> float | None:
     return None if value is None else number("support_fraction", value, 0.5, 1)
+
+
+def breakdown(value: float) -> float:
+    return number("breakdown", value, 0.001, 0.5)
+
+
+def subset_settings(fraction: float | None, reweight: bool) -> dict[str, Any]:
+    return {"fraction": support_fraction(fraction), "reweight": flag("reweight", reweight)}

@@ -46,6 +46,19 @@ def normalised(sums: Array) -> Array:
     return sums / sums[..., :1, :1]
 
 
+def moments_of(be: Backend, mean: Array, covariance: Array) -> Array:
+    """Join ``mean (..., p, 1)`` and a covariance into the mean of u u'."""
+    xp = be.xp
+    first = xp.concat([xp.ones_like(mean[..., :1, :]), mean], axis=-2)
+    return xp.concat([first, xp.concat([mean.mT, covariance + mean * mean.mT], axis=-2)], axis=-1)
+
+
+def unit_ball(be: Backend, table: Table) -> Array:
+    """Give the moments, or the whitener, of a standard normal fit for each member."""
+    members, size, _ = table.columns.shape
+    return be.xp.broadcast_to(be.eye(size, table.columns.dtype), (members, 1, size, size))
+
+
 class Rows:
     """A table of (1, z) columns, whitened one candidate at a time, in blocks of rows."""
 

@@ -6,8 +6,9 @@ Each estimator is one formula over a `Sample`. To differentiate it, the same for
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 from robustarray._backend import Array, Backend
 from robustarray._core import order
@@ -22,6 +23,16 @@ class Sample:
     def __init__(self, be: Backend, table: tuple[Array, Array | None, Count]) -> None:
         self.be = be
         self.values, self.weights, self.count = table
+
+    def over(self, values: Array) -> Self:
+        """Give the same rows and weights with other values."""
+        other = copy.copy(self)
+        other.values = values
+        return other
+
+    def eigenvectors(self, matrices: Array) -> tuple[Array, Array | None]:
+        """Also give, when linearised, the change that ties keep them from following."""
+        return self.be.xp.linalg.eigh(matrices).eigenvectors, None
 
     def mean(self, values: Array) -> Array:
         be = self.be
@@ -60,7 +71,7 @@ class Sample:
         return value
 
 
-def log_m_scale(sample: Sample, squared: Array, breakdown: float, start: Array) -> Array:
+def log_m_scale(sample: Sample, squared: Array, breakdown: Array | float, start: Array) -> Array:
     """Find t for which the bisquare's rho of ``squared / exp(t)`` has the mean `breakdown`."""
     be = sample.be
 

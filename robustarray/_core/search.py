@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from robustarray._backend import Array, Backend, tree_map
+from robustarray._core import options
 from robustarray._core.frame import Frame, framed_for_search, pilot_frame, pilot_size
 from robustarray._core.rows import Rows, rows_for
 from robustarray._core.starts import draw_keys
@@ -20,6 +22,7 @@ from robustarray._core.table import MAX_SAMPLE, Table, draw_offsets, sample_rows
 
 # The starts are shared among several samples, since one may by chance be mostly outliers.
 GROUPS = 5
+FIRST_SURVIVORS = 50
 MAX_STARTS = 100_000
 MIN_ROWS_FOR_LARGEST_SAMPLE = 200_000
 
@@ -35,7 +38,7 @@ C = TypeVar("C", bound=Candidates)
 
 
 class Stage(NamedTuple):
-    sample: int  # 0 for the small samples, 1 for the pilot, 2 and 3 for larger ones
+    sample: int  # 1 for the pilot sample, 2 and 3 for larger ones
     steps: int
     survivors: int
 
@@ -48,6 +51,8 @@ class Draws(NamedTuple):
 
 
 def draw_search(seed: int, starts: int, length: int, width: int) -> Draws:
+    starts = options.whole_number("n_starts", starts, 1, MAX_STARTS)
+    seed = options.whole_number("seed", seed, 0)
     groups = min(GROUPS, starts)
     rng = np.random.default_rng(seed)
     sizes = (max(300, 8 * width), pilot_size(width), max(6000, 40 * width), MAX_SAMPLE)
@@ -58,6 +63,12 @@ def draw_search(seed: int, starts: int, length: int, width: int) -> Draws:
     offsets += [shared[:, :size] for size in sizes[1:]]
     keys = draw_keys(rng, groups * math.ceil(starts / groups), offsets[0].shape[1])
     return Draws(keys.reshape(groups, -1, keys.shape[1]), tuple(offsets))
+
+
+def search_bytes(draws: Draws, width: int) -> int:
+    """Give the memory that one member's search holds at a time."""
+    groups, per_group, length = draws.keys.shape
+    return int(groups * per_group * (8 * length + 16 * (width + 1) ** 2))
 
 
 def choose(be: Backend, first: Array, one: C, other: C) -> C:
@@ -119,11 +130,12 @@ def staged_search(
     *,
     random_starts: Callable[[Rows, Array], C],
     other_starts: Callable[[Rows], C] | None,
-    improve: Callable[[Rows, C, int], C],
+    improve: Callable[..., C],
 ) -> tuple[Frame, C]:
     """Return the pilot frame, and the survivors of the last stage within it, best first.
 
-    The first stage runs on the small samples; `other_starts` join on the pilot sample.
+    ``random_starts(rows, keys)`` makes and steps starts on the small samples. The best of them go
+    through the stages, with `other_starts` from the pilot sample.
     ``improve(rows, candidates, steps)`` takes up to that many steps.
     """
     xp = be.xp
@@ -136,30 +148,24 @@ def staged_search(
         drawn = pilot if sample == 1 else sample_rows(be, table, draws.offsets[sample])
         return rows_for(be, framed_for_search(be, frame, drawn), candidates)
 
-    def run(stage: Stage, rows: Rows, begin: Callable[[Any], C], seeds: Any) -> C:
-        return be.blocks(
-            lambda block: improve(rows, begin(block), stage.steps),
-            (seeds,),
-            axis=1,
-            item_bytes=rows.candidate_bytes(),
-        )
+    def run(function: Callable[[Any], C], rows: Rows, seeds: Any) -> C:
+        return be.blocks(function, (seeds,), axis=1, item_bytes=rows.candidate_bytes())
 
     small = rows_of(0, per_group)
-    keys = xp.tile(draws.keys, (members, 1, 1))
-    found = run(stages[0], small, lambda block: random_starts(small, block), keys)
-    found = best(be, found, math.ceil(stages[0].survivors / groups))
+    found = run(partial(random_starts, small), small, xp.tile(draws.keys, (members, 1, 1)))
+    found = best(be, found, math.ceil(FIRST_SURVIVORS / groups))
     found = tree_map(lambda a: xp.reshape(a, (members, -1, *a.shape[2:])), found)
-    sample, rows = 1, rows_of(1, stages[0].survivors)
+    sample, rows = 1, rows_of(1, FIRST_SURVIVORS)
     if other_starts is not None:
         found = tree_map(lambda *parts: xp.concat(parts, axis=1), found, other_starts(rows))
-    for stage in stages[1:]:
+    for stage in stages:
         # A larger sample is tried only by the members that have more rows to give.
         seen = (0, 0, pilot_size(table.width), MIN_ROWS_FOR_LARGEST_SAMPLE)[stage.sample]
         if table.length <= seen:
             break
         if stage.sample != sample:
             sample, rows = stage.sample, rows_of(stage.sample, found.objective.shape[1])
-        stepped = run(stage, rows, lambda block: block, found)
+        stepped = run(partial(improve, rows, steps=stage.steps), rows, found)
         if seen and table.weights is not None:
             stepped = choose(be, table.count[:, 0, :] > seen, stepped, found)
         found = best(be, stepped, stage.survivors)

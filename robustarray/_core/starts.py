@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,8 @@ from robustarray._core.order import median, support_size, trim
 from robustarray._core.rows import Ellipsoids, Rows, factorise, rounding
 from robustarray._core.table import Count, Table
 
+# How many must be expected to hold no outlier, at the breakdown point.
+ENOUGH_CLEAN_STARTS = 7
 MAX_PURSUIT_SEEDS = 48
 MAX_PURSUIT_STEPS = 40
 # A few singular starts cost less than growing them; they still step towards their hyperplane.
@@ -106,6 +110,19 @@ def splitting_directions(be: Backend, sample: Table) -> Array:
 
     both = unit(xp.concat([directions, directions], axis=1))
     return be.count_up(min(MAX_PURSUIT_STEPS, 2 + sample.width), step, both) @ whitener
+
+
+def starts_beside(be: Backend, keys: Array, width: int) -> Callable[[Rows], Ellipsoids] | None:
+    """Give the deterministic starts, unless some random ones are all but sure to be clean."""
+    clean = keys.shape[0] * keys.shape[1] * 0.5 ** (width + 1)
+    return None if clean >= ENOUGH_CLEAN_STARTS else partial(deterministic_starts, be)
+
+
+def whole_sample_start(be: Backend, rows: Rows) -> Ellipsoids:
+    u = rows.table.columns
+    return factorise(
+        be, rows.moments(rows.table.weigh(be.xp.ones_like(u[:, :1, :]))), search_noise(be, u)
+    )
 
 
 def deterministic_starts(be: Backend, rows: Rows) -> Ellipsoids:

@@ -23,6 +23,7 @@ class Status(IntEnum):
     OK = 0
     EXACT_FIT = 1
     NOT_CONVERGED = 2
+    INDEFINITE = 3
     NON_FINITE = 10
     TOO_FEW_ROWS = 11
     INVALID_WEIGHTS = 12
@@ -41,6 +42,7 @@ _MEANINGS = {
     Status.OK: "the fit succeeded",
     Status.EXACT_FIT: "most rows lie on a hyperplane, so the scatter is singular",
     Status.NOT_CONVERGED: "the iteration reached its step limit",
+    Status.INDEFINITE: "the scatter is not positive definite, so the distances are those of ogk",
     Status.NON_FINITE: "the data holds NaN or infinity",
     Status.TOO_FEW_ROWS: "too few rows are complete and have a positive weight",
     Status.INVALID_WEIGHTS: "a weight is negative, NaN or infinite",

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from robustarray._backend import Array, Backend
 from robustarray._core.calibration import bessel
 from robustarray._core.driver import Estimator, pose, solve
-from robustarray._core.frame import into_frame, pilot_frame, pilot_size
+from robustarray._core.frame import draw_pilot, into_frame, pilot_frame
 from robustarray._core.rows import normalised
-from robustarray._core.table import Table, as_float, draw_offsets, sample_rows
+from robustarray._core.table import Table, as_float, sample_rows
 from robustarray.scatter.assembly import MAX_COLUMNS, fit_fields, place, shape_of
 from robustarray.scatter.distances import Reference
 from robustarray.scatter.fit import ScatterFit
@@ -37,9 +35,8 @@ def classical(
            [2., 7.]]))
     """
     problem = pose(x, weights, nan_policy, backend, spare_rows=1, max_columns=MAX_COLUMNS)
-    size = min(pilot_size(problem.width), problem.length)
     estimator = Estimator(_classical, "robustarray.scatter.derivatives:classical")
-    return solve(problem, estimator, draw_offsets(np.random.default_rng(0), size))
+    return solve(problem, estimator, draw_pilot(problem.length, problem.width))
 
 
 def _classical(be: Backend, table: Table, offsets: Array) -> ScatterFit:

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -26,9 +26,7 @@ from robustarray._core.linearised import (
     quotient,
 )
 from robustarray.scatter.fit import ScatterFit
-
-if TYPE_CHECKING:
-    from robustarray.scatter.minimum_determinant import MCDFit
+from robustarray.scatter.subsets import SubsetFit
 
 F = TypeVar("F", bound=ScatterFit)
 
@@ -144,7 +142,8 @@ def scatter_root(
     """Follow the solution of equations that weigh each whitened row by its distance.
 
     ``terms(squared, unknowns, shared, *per_row)`` gives the weights of a block of rows, where
-    `unknowns` are offsets to `others` more. A hard boundary states the `boundary_share` within it.
+    `unknowns` are offsets to `others` more and, last, to the log determinant. A hard boundary
+    states the `boundary_share` within it.
     """
     be, xp, width = sample.be, sample.be.xp, len(rows)
     if width > MAX_COLUMNS:
@@ -157,7 +156,8 @@ def scatter_root(
         shift, stretch = offset[:width], offset[width:end]
         products = y[i] * y[j] * norms[:, None]
         squared = xp.sum(y * y, axis=0) - 2 * shift @ y - stretch @ products
-        a, b, c, more = terms(squared, offset[end:], shared, *(part[0] for part in per_row))
+        unknowns = xp.concat([offset[end:], (stretch @ identity)[None]])
+        a, b, c, more = terms(squared, unknowns, shared, *(part[0] for part in per_row))
         a, b, c = a * shares[0], b * shares[0], c * shares[0]
         pull = constant(y @ b)
         crossed = (pull[i] * shift[j] + shift[i] * pull[j]) * norms
@@ -186,10 +186,10 @@ def hard_weights(sample: Linearised, fit: ScatterFit, inside: Array) -> Array:
     return sample.be.xp.where(sample.weights > 0, fit.robustness_weights, inside)
 
 
-def reweighted(sample: Linearised, fit: F, raw: ScatterFit, cutoff: Array) -> F:
-    """Follow a refit on the rows within `cutoff` of a raw fit that already moves."""
+def reweighted(sample: Linearised, fit: F, distances: Array, cutoff: Array) -> F:
+    """Follow a refit on the rows whose raw `distances`, which already move, are within `cutoff`."""
     xp = sample.be.xp
-    gaps = cutoff - xp.where(xp.isfinite(raw.distances), raw.distances, 100 * cutoff)
+    gaps = cutoff - xp.where(xp.isfinite(distances), distances, 100 * cutoff)
     crossing = sample.crossing(gaps, DISTANCE_SPREAD * sample.narrowing)
     kept = hard_weights(sample, fit, gaps >= 0) + crossing
     return moved(sample, fit, moments_offset(sample, whitened(sample, fit), kept))
@@ -200,7 +200,7 @@ def classical(sample: Linearised, fit: ScatterFit) -> ScatterFit:
     return moved(sample, fit, moments_offset(sample, whitened(sample, fit), everything))
 
 
-def mcd(sample: Linearised, fit: MCDFit) -> MCDFit:
+def mcd(sample: Linearised, fit: SubsetFit) -> SubsetFit:
     xp, raw = sample.be.xp, fit.raw
     rows = whitened(sample, raw)
     edge = xp.max(xp.where(fit.support, raw.distances, 0.0))
@@ -208,7 +208,8 @@ def mcd(sample: Linearised, fit: MCDFit) -> MCDFit:
     share, unit = constant(sample.mean(kept))[0, 0], xp.sqrt(raw.reference.inflation)
     half_width = DISTANCE_SPREAD * unit * sample.narrowing[0]
 
-    def terms(squared: Array, radius: Array, _: Any, hard: Array) -> Terms:
+    def terms(squared: Array, unknowns: Array, _: Any, hard: Array) -> Terms:
+        radius = unknowns[0]
         gaps = edge * unit + radius - root_of(sample, squared)
         # With no row trimmed there is no boundary, and its radius is left where it is.
         inside = hard + sample.crossing(gaps, xp.where(share < 1 - 1e-6, half_width, 0.0))
@@ -222,4 +223,4 @@ def mcd(sample: Linearised, fit: MCDFit) -> MCDFit:
     fit = replace(fit, raw=raw, objective=fit.objective + xp.trace(offset.scatter))
     if fit.reweighting_cutoff is None:
         return moved(sample, fit, offset)
-    return reweighted(sample, fit, raw, fit.reweighting_cutoff)
+    return reweighted(sample, fit, raw.distances, fit.reweighting_cutoff)

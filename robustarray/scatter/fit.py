@@ -9,7 +9,7 @@ import numpy as np
 
 from robustarray._backend import Array, Backend, record, static_field, tree_map
 from robustarray._core import options
-from robustarray._core.inputs import column_labels, convert
+from robustarray._core.inputs import Names, column_labels, convert
 from robustarray._core.multiplicity import CONTROLS, rejections
 from robustarray._core.result import Result
 from robustarray._core.status import Status
@@ -73,7 +73,15 @@ class ScatterFit(Result):
 
     def with_outcome(self, status: Array, table: Table) -> Self:
         weights = None if table.weights is None else table.weights[:, 0, :]
-        return replace(self, status=status, weights=weights)
+        stages = {name: fit.with_outcome(status, table) for name, fit in self._earlier_fits()}
+        return replace(self, status=status, weights=weights, **stages)
+
+    def with_columns(self, columns: Names) -> Self:
+        stages = {name: fit.with_columns(columns) for name, fit in self._earlier_fits()}
+        return replace(self, columns=columns, **stages)
+
+    def _earlier_fits(self) -> list[tuple[str, Any]]:
+        return [(name, part) for name, part in vars(self).items() if isinstance(part, ScatterFit)]
 
     @property
     def rank(self) -> Array:
@@ -138,6 +146,14 @@ class ScatterFit(Result):
             control=options.choice("control", control, CONTROLS),
         )
 
+    def _calibrated(self, be: Backend, distances: Array, fitted: bool) -> Array:
+        mass = (
+            self.robustness_weights
+            if self.weights is None
+            else self.robustness_weights * self.weights
+        )
+        return calibrated_p_values(be, distances, self.rank, self.reference, mass, fitted=fitted)
+
     def hyperplanes(self) -> list[Hyperplane]:
         """List the equations that the rows of an exact fit satisfy; none for any other fit."""
         if self.batch_shape:
@@ -166,6 +182,9 @@ class ScatterFit(Result):
         size = f"{self.distances.shape[-1]:,} rows x {self.location.shape[-1]} columns"
         return f"<{type(self).__name__} {self.method}: {batch}{size}, {self._status_text()}>"
 
+    def _flags_title(self) -> str:
+        return "Outliers at alpha = 0.025"
+
     def summary(self) -> str:
         """Describe the fit in a few lines of text."""
         host = self._backend.to_host
@@ -174,7 +193,7 @@ class ScatterFit(Result):
         share = (flagged & counted).sum() / max(1, counted.sum())
         lines = [
             repr(self)[1:-1].split(" ", 1)[1],
-            f"Outliers at alpha = 0.025: {(flagged & counted).sum():,} ({share:.1%})",
+            f"{self._flags_title()}: {(flagged & counted).sum():,} ({share:.1%})",
         ]
         if not self.batch_shape:
             if int(self.status) != Status.OK:
@@ -196,8 +215,7 @@ def _p_values(be: Backend, fit: ScatterFit, new: Array | None, *, calibrated: bo
     distances = fit.distances if new is None else new
     if not calibrated:
         return chi2_p_values(be, distances, fit.rank)
-    mass = fit.robustness_weights if fit.weights is None else fit.robustness_weights * fit.weights
-    return calibrated_p_values(be, distances, fit.rank, fit.reference, mass, fitted=new is None)
+    return fit._calibrated(be, distances, fitted=new is None)
 
 
 def _outliers(

@@ -15,7 +15,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from robustarray._core import options
-from robustarray._core.rho import bisquare_limit_for_breakdown, truncated_moments
+from robustarray._core.rho import limits_for_breakdown, truncated_moments
 from robustarray.theory import multivariate
 from robustarray.theory.normal import density
 from robustarray.univariate import LocationScale
@@ -57,7 +57,7 @@ def m_location(at: Any, *, psi: str = "huber", tuning: float | None = None) -> A
 
 def m_scale(at: Any, *, breakdown: float = 0.5) -> Any:
     """Give the influence of values on the bisquare M-scale."""
-    limit = bisquare_limit_for_breakdown(1, options.number("breakdown", breakdown, 0, 0.5, "(]"))
+    limit = limits_for_breakdown(1, options.breakdown(breakdown))[1]
     rho = 1 - np.maximum(1 - np.square(at) / limit, 0) ** 3
     return (rho - breakdown) / np.dot([0, 6, -12, 6], truncated_moments(1, limit, 4))
 

@@ -4,16 +4,21 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from robustarray._backend import Array
 from robustarray._core import options
 from robustarray._core.calibration import chi2_quantile
 from robustarray._core.order import share_of
-from robustarray._core.rho import bisquare_limit_for_breakdown, bisquare_room, truncated_moments
+from robustarray._core.rho import bisquare_room, limits_for_breakdown, truncated_moments
 from robustarray._core.sample import Sample, log_m_scale
 from robustarray.univariate.reduction import reduce_axis
 
 NORMAL_MAD = chi2_quantile(1, 0.5) ** 0.5
 TAU_LOCATION_LIMIT, TAU_SCALE_LIMIT = 4.5, 3.0
+_CLIP = (TAU_SCALE_LIMIT * NORMAL_MAD) ** 2
+# The mean of min(x ** 2, _CLIP) at the normal.
+TAU_CONSISTENCY = float(_CLIP * (1 + np.dot([-1, 1], truncated_moments(1, _CLIP, 2))))
 
 
 class Standardised(NamedTuple):
@@ -72,9 +77,7 @@ def tau_of(sample: Sample) -> tuple[Array, Array]:
     total = sample.mean(room)
     shift = sample.mean(room * scores) / be.xp.where(total > 0, total, 1.0)
     scores = be.clamp(scores - shift, -TAU_SCALE_LIMIT, TAU_SCALE_LIMIT)
-    limit = (TAU_SCALE_LIMIT * NORMAL_MAD) ** 2
-    inside, second = truncated_moments(1, limit, 2)
-    variance = sample.mean(scores * scores) / float(limit * (second + 1 - inside))
+    variance = sample.mean(scores * scores) / TAU_CONSISTENCY
     return centre + spread * shift, spread * be.xp.sqrt(be.xp.where(spread > 0, variance, 1.0))
 
 
@@ -111,7 +114,7 @@ def _m_scale(sample: Sample, *, breakdown: float) -> Array:
     unit = sample.fixed(sample.order_statistic(xp.abs(deviations), rank))
     squared = xp.where(unit > 0, scores_of(sample, deviations, unit) ** 2, 1.0)
     log_limit = log_m_scale(sample, squared, breakdown, xp.full_like(unit, 1.5))
-    return unit * xp.exp(log_limit / 2) / bisquare_limit_for_breakdown(1, breakdown) ** 0.5
+    return unit * xp.exp(log_limit / 2) / float(limits_for_breakdown(1, breakdown)[1]) ** 0.5
 
 
 def m_scale(
@@ -127,7 +130,7 @@ def m_scale(
 
     Parameters
     ----------
-    breakdown : float above 0, up to 0.5
+    breakdown : float from 0.001 to 0.5
         The share of outliers resisted; less is more efficient. The scale is zero when no more
         than this share differs from the median.
     x, axis, weights, nan_policy, backend
@@ -139,5 +142,5 @@ def m_scale(
     >>> round(float(ra.m_scale([1, 2, 3, 4, 100])), 2)
     1.66
     """
-    breakdown = options.number("breakdown", breakdown, 0, 0.5, "(]")
+    breakdown = options.breakdown(breakdown)
     return reduce_axis(_m_scale, x, axis, weights, nan_policy, backend, breakdown=breakdown)

@@ -135,9 +135,6 @@ def univariate_mcd(
     >>> float(location)
     2.5
     """
-    settings = {
-        "fraction": options.support_fraction(support_fraction),
-        "reweight": options.flag("reweight", reweight),
-    }
+    settings = options.subset_settings(support_fraction, reweight)
     found = reduce_axis(_univariate_mcd, x, axis, weights, nan_policy, backend, **settings)
     return LocationScale(*found)
