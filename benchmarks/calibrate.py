@@ -66,7 +66,7 @@ def wishart_freedom(covariance):
 
 def trimmed_factors(raw, x, h, level=calibration.REWEIGHTING_LEVEL):
     """Measure the factors of a raw fit made with all factors at one, and of its reweighting."""
-    _, n, p = x.shape
+    p = x.shape[-1]
     worth = max(wishart_freedom(raw.covariance), p) + 1
     # With few rows, outliers come in bunches and the support's rows are about equally far. So both
     # the reweighting and the raw test hold back; the reweighted test then makes up the rate.

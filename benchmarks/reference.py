@@ -21,6 +21,20 @@ SCALES = """list(
 )"""
 
 
+RRCOV = """set.seed(1)
+both <- function(f) list(location = unname(getCenter(f)), covariance = unname(getCov(f)))
+volume <- function(s) {
+  set.seed(s); f <- CovMve(x)
+  log(det(f@raw.cov)) + ncol(x) * log(sort(mahalanobis(x, f@raw.center, f@raw.cov))[f@quan])
+}
+regularised <- CovMrcd(x)
+list(
+  s_scatter = both(CovSest(x, eps = 1e-9, maxiter = 500)), mm_scatter = both(CovMMest(x)),
+  ogk = both(CovOgk(x)), mrcd = c(both(regularised), rho = regularised@rho),
+  det_mcd = covMcd(x, nsamp = "deterministic")$crit, mve = median(sapply(1:11, volume))
+)"""
+
+
 def scatter_tables():
     yield from ((name, classic(name)) for name in SCATTER_SETS)
     for n, p in GENERATED:
@@ -37,6 +51,7 @@ def long_columns():
 def main():
     values = {
         "mcd": {name: r.evaluate(MEDIAN_OBJECTIVE, x=x) for name, x in scatter_tables()},
+        "rrcov": {name: r.evaluate(RRCOV, x=classic(name)) for name in ("hbk", "bushfire", "milk")},
         "scales": {name: r.evaluate(f"x <- c(x); {SCALES}", x=x) for name, x in long_columns()},
     }
     lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in values.items())

@@ -178,7 +178,8 @@ class Backend:
 
         The results are joined along the same axis, or folded with `combine`.
         """
-        length = tree_leaves(arrays)[0].shape[axis]
+        first = arrays[0]
+        length = (first if hasattr(first, "shape") else tree_leaves(first)[0]).shape[axis]
         size = self.block_length(length, max(1, item_bytes), nested=nested)
         if size >= length:
             return function(*arrays)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,12 @@ def _identity(size: int, dtype: Any) -> Array:
     identity = np.eye(size, dtype=dtype)
     identity.flags.writeable = False
     return identity
+
+
+@cache
+def _keep_temporaries_mapped() -> None:
+    """Free one large array. glibc then recycles all smaller ones without fresh page faults."""
+    np.empty(31 * 2**20, np.uint8)
 
 
 class NumpyBackend(Backend):
@@ -55,6 +61,7 @@ class NumpyBackend(Backend):
 
     @contextmanager
     def computing(self) -> Iterator[None]:
+        _keep_temporaries_mapped()
         with single_threaded_blas(), super().computing():
             yield
 
@@ -117,7 +124,8 @@ class NumpyBackend(Backend):
         return columns[0].T[index[0, 0]].T[None]
 
     def clamp(self, values: Array, low: float, high: float) -> Array:
-        return np.minimum(np.maximum(values, low), high)
+        values = np.maximum(values, low)
+        return values if high == math.inf else np.minimum(values, high)
 
     def bounded(self, scratch: Array, limit: float) -> Array:
         # Two reductions cost less than two passes that write.

@@ -39,6 +39,8 @@ def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
     """Apply a function to the matching arrays of like-shaped trees. None stays None."""
     if tree is None:
         return None
+    if hasattr(tree, "shape"):
+        return function(tree, *others)
     if isinstance(tree, tuple):
         children = [tree_map(function, *group) for group in zip(tree, *others, strict=True)]
         return type(tree)(*children) if hasattr(tree, "_fields") else tuple(children)

@@ -74,6 +74,8 @@ def blank(be: Backend, tree: Any, members: Array) -> Any:
 
 
 def _with_batch_shape(be: Backend, tree: Any, batch: tuple[int, ...]) -> Any:
+    if not batch:
+        return tree_map(lambda array: array[0, ...], tree)
     return tree_map(lambda array: be.xp.reshape(array, (*batch, *array.shape[1:])), tree)
 
 
@@ -117,7 +119,7 @@ def _solve_block(
 
         if estimator.derivative is None:
             raise NotImplementedError(
-                f"{estimator.kernel.__name__[1:]} has no derivative; study it with sensitivity_curve."
+                f"{estimator.kernel.__name__[1:]} has no derivative. Use sensitivity_curve."
             )
         passed = settings if estimator.takes_settings else {}
         follow = resolve_name(estimator.derivative)

@@ -11,7 +11,7 @@ import numpy as np
 
 from robustarray._backend import Array, Backend
 from robustarray._core.order import median, order_statistic, trim
-from robustarray._core.rows import Rows, factorise
+from robustarray._core.rows import Rows, factorise, normalised
 from robustarray._core.table import Table, draw_offsets
 
 # Variance below this, in a frame's units, is lost in a float32 search.
@@ -60,6 +60,18 @@ def framed(be: Backend, frame: Frame, table: Table, *, radial: bool = False) -> 
     return table._replace(columns=columns)
 
 
+def framed_moments(be: Backend, frame: Frame, table: Table, mass: Array) -> Array:
+    """Give moments in a frame, ``(b, 1, p + 1, p + 1)``, without keeping the mapped rows."""
+    sums = be.blocks(
+        lambda columns, weights: be.weighted_gram(into_frame(be, frame, columns), weights),
+        (table.columns, mass),
+        axis=-1,
+        item_bytes=3 * frame.centre.size * be.itemsize(frame.centre),
+        combine=be.xp.add,
+    )
+    return normalised(sums)
+
+
 def framed_for_search(be: Backend, frame: Frame, sample: Table) -> Table:
     """Map samples, perhaps several for each member, into a frame in float32."""
     xp = be.xp
@@ -74,6 +86,11 @@ def framed_for_search(be: Backend, frame: Frame, sample: Table) -> Table:
 def search_noise(be: Backend, like: Array) -> Array:
     """Give the `noise` of a search on ``like (..., p + 1, n)``."""
     return be.eye(like.shape[-2], like.dtype) * SEARCH_NOISE
+
+
+def is_thin(be: Backend, whitener: Array) -> Array:
+    """Tell whether a search's fit is too thin, along some axis, for float32 to measure."""
+    return be.xp.any(be.diagonal(whitener) ** 2 * SEARCH_NOISE > 0.01, axis=-1)
 
 
 def data_noise(be: Backend, frame: Frame) -> Array:
@@ -154,4 +171,6 @@ def pilot_size(width: int) -> int:
 
 def draw_pilot(length: int, width: int) -> Any:
     """Draw the pilot sample of an estimator that takes no seed."""
-    return draw_offsets(np.random.default_rng(0), min(pilot_size(width), length))
+    if length <= pilot_size(width):
+        return np.zeros((1, length), np.int32)
+    return draw_offsets(np.random.default_rng(0), pilot_size(width))

@@ -44,7 +44,7 @@ def median(
     if weights is not None:
         ranks = _slack(be, be.cast(be.asarray(count), be.default_float) / 2, weights)
     low, high = be.select(values, ranks, weights, magnitudes=magnitudes, scratch=scratch)
-    return be.xp.where(low == high, low, low / 2 + high / 2)
+    return low if low is high else low / 2 + high / 2
 
 
 def trim(be: Backend, distances: Array, size: Count, weights: Array | None) -> Array:

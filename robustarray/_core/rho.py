@@ -25,7 +25,7 @@ def truncated_moments(freedom: Any, limit: Any, count: int) -> Any:
 
 
 def _by_rank(width: int, excess: Callable[[Any, Any], Any]) -> Any:
-    """For each rank from 0 to `width`, find the limit at which ``excess(rank, limit)`` turns positive.
+    """For each rank from 0 to `width`, find where ``excess(rank, limit)`` turns positive.
 
     It bisects, since scipy.optimize alone would double the time to import this package.
     """

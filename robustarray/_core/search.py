@@ -34,6 +34,7 @@ class Candidates(Protocol):
     def objective(self) -> Array: ...
 
 
+T = TypeVar("T")
 C = TypeVar("C", bound=Candidates)
 
 
@@ -71,9 +72,9 @@ def search_bytes(draws: Draws, width: int) -> int:
     return int(groups * per_group * (8 * length + 16 * (width + 1) ** 2))
 
 
-def choose(be: Backend, first: Array, one: C, other: C) -> C:
-    """Take the candidates of `one` where ``first (b, k)`` holds, and of `other` elsewhere."""
-    chosen: C = tree_map(
+def choose(be: Backend, first: Array, one: T, other: T) -> T:
+    """Take the arrays of `one` where ``first (b, k)`` holds, and those of `other` elsewhere."""
+    chosen: T = tree_map(
         lambda a, b: be.xp.where(first[(..., *[None] * (a.ndim - 2))], a, b), one, other
     )
     return chosen

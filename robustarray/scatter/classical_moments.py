@@ -7,8 +7,7 @@ from typing import Any
 from robustarray._backend import Array, Backend
 from robustarray._core.calibration import bessel
 from robustarray._core.driver import Estimator, pose, solve
-from robustarray._core.frame import draw_pilot, into_frame, pilot_frame
-from robustarray._core.rows import normalised
+from robustarray._core.frame import draw_pilot, framed_moments, pilot_frame
 from robustarray._core.table import Table, as_float, sample_rows
 from robustarray.scatter.assembly import MAX_COLUMNS, fit_fields, place, shape_of
 from robustarray.scatter.distances import Reference
@@ -43,19 +42,8 @@ def _classical(be: Backend, table: Table, offsets: Array) -> ScatterFit:
     xp = be.xp
     frame = pilot_frame(be, table, sample_rows(be, table, offsets))
 
-    def sums(columns: Array, weights: Array | None) -> Array:
-        u = into_frame(be, frame, columns)
-        return (u if weights is None else u * weights) @ u.mT
-
-    total = be.blocks(
-        sums,
-        (table.columns, table.weights),
-        axis=-1,
-        item_bytes=3 * frame.centre.size * be.itemsize(frame.centre),
-        combine=xp.add,
-    )
-    placed = place(be, table, frame, shape_of(be, frame, normalised(total)[:, None, ...]))
-    inflation = bessel(be, as_float(be, table.count, total))
+    mass = table.weigh(xp.ones_like(table.columns[:, :1, :]))
+    placed = place(be, table, frame, shape_of(be, frame, framed_moments(be, frame, table, mass)))
+    inflation = bessel(be, as_float(be, table.count, mass))
     reference = Reference(inflation, xp.ones_like(inflation), None)
-    mass = table.weigh(xp.ones_like(placed.distances))
     return ScatterFit(**fit_fields(be, table, placed, mass, reference), method="classical")

@@ -8,47 +8,51 @@ from robustarray._backend import Array, Backend
 from robustarray._core.calibration import REWEIGHTING_LEVEL, cutoff_at_level
 from robustarray._core.concentration import concentrate, converge_support
 from robustarray._core.frame import (
-    SEARCH_NOISE,
     Frame,
     data_noise,
     framed,
     framed_for_search,
+    is_thin,
     refined,
+    search_noise,
 )
 from robustarray._core.order import support_size
-from robustarray._core.rows import Ellipsoids, Rows
+from robustarray._core.rows import Rows, factorise
+from robustarray._core.search import choose
 from robustarray._core.table import Table, sample_rows
 from robustarray.scatter.assembly import place, shape_of
 
 STEPS = 12
 
 
-class OnPlane(NamedTuple):
-    found: Array  # (b, 1)
+class Solution(NamedTuple):
     frame: Frame
-    moments: Array  # of the rows on the hyperplane, in `frame`
-    kept: Array  # (b, 1, n)
-
-    def instead_of(self, be: Backend, frame: Frame, moments: Array) -> tuple[Frame, Array]:
-        xp, found = be.xp, self.found[..., None]
-        transform = xp.where(found, self.frame.transform, frame.transform)
-        return frame._replace(transform=transform), xp.where(
-            found[..., None], self.moments, moments
-        )
+    moments: Array  # (b, 1, p + 1, p + 1)
+    mass: Array  # (b, 1, n)
 
 
-def rows_on_hyperplane(
-    be: Backend, table: Table, frame: Frame, whitener: Array, offsets: Array
-) -> OnPlane:
-    """Concentrate from a fit on a sample; if that flattens, see whether a support's worth does."""
-    xp = be.xp
+def or_exact_fit(
+    be: Backend,
+    table: Table,
+    solution: Solution,
+    offsets: Array,
+    *,
+    start: Array | None = None,
+    suspected: Array | None = None,
+) -> Solution:
+    """Replace a solution by the fit within a hyperplane, if a support's worth of rows is on one.
+
+    The look is a few concentration steps on a sample, from the solution's moments or from
+    `start`, for all members or for those ``suspected (b, 1)``.
+    """
+    xp, frame = be.xp, solution.frame
     sample = Rows(be, framed_for_search(be, frame, sample_rows(be, table, offsets)))
-    start = be.cast(whitener, xp.float32)
-    half = support_size(sample.table.count, table.width)
-    fit = concentrate(be, sample, Ellipsoids(start, start[..., 0, 0]), half, STEPS)
-    thin = xp.any(be.diagonal(fit.whitener) ** 2 * SEARCH_NOISE > 0.01, axis=-1)
+    moments = be.cast(solution.moments if start is None else start, xp.float32)
+    first = factorise(be, moments, search_noise(be, sample.table.columns))
+    fit = concentrate(be, sample, first, support_size(sample.table.count, table.width), STEPS)
+    thin = is_thin(be, fit.whitener) if suspected is None else suspected & is_thin(be, fit.whitener)
 
-    def look() -> OnPlane:
+    def look() -> Solution:
         near = refined(be, frame, fit.whitener[:, 0, ...])
         rows = Rows(be, framed(be, near, table))
         size = support_size(table.count, table.width)
@@ -57,7 +61,7 @@ def rows_on_hyperplane(
         # The support's own moments are too small by a factor of up to seven.
         cutoff = cutoff_at_level(be, REWEIGHTING_LEVEL, shape.rank, table.width, distances.dtype)[0]
         kept = table.weigh(be.cast(distances <= xp.sqrt(7 * cutoff), distances.dtype))
-        return OnPlane(thin & xp.any(shape.flat, axis=-1), near, rows.moments(kept), kept)
+        found = thin & xp.any(shape.flat, axis=-1)
+        return choose(be, found, Solution(near, rows.moments(kept), kept), solution)
 
-    nothing = xp.zeros_like(table.columns[:, :1, :])
-    return be.when(xp.any(thin), look, OnPlane(thin, frame, whitener, nothing))
+    return be.when(xp.any(thin), look, solution)

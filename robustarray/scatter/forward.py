@@ -22,14 +22,14 @@ from robustarray._core.frame import (
     pilot_frame,
 )
 from robustarray._core.order import larger, share_of
-from robustarray._core.rows import Rows, factorise
+from robustarray._core.rows import Rows
 from robustarray._core.sample import Sample
 from robustarray._core.starts import draw_keys
 from robustarray._core.table import Table, as_float, sample_rows
 from robustarray.scatter import forward_signal
 from robustarray.scatter.assembly import fit_fields, place, shape_of
 from robustarray.scatter.distances import Reference
-from robustarray.scatter.exact_fits import rows_on_hyperplane
+from robustarray.scatter.exact_fits import Solution, or_exact_fit
 from robustarray.scatter.fit import ScatterFit
 from robustarray.scatter.forward_walk import bivariate_scores, schedule_for, subset_of_size, walk
 
@@ -222,12 +222,11 @@ def _forward_search(
 
     # The test begins at 60% of the rows, so it would miss a hyperplane that holds fewer.
     half = subset_of_size(be, rows, noise, path.moments, order, plan, (count + width + 1) // 2)
-    on_plane = rows_on_hyperplane(
-        be, table, frame, factorise(be, rows.moments(half), noise).whitener, offsets
+    solution = Solution(frame, moments, kept)
+    final_frame, moments, kept = or_exact_fit(
+        be, table, solution, offsets, start=rows.moments(half)
     )
     del rows
-    final_frame, moments = on_plane.instead_of(be, frame, moments)
-    kept = xp.where(on_plane.found[..., None], on_plane.kept, kept)
     # Every block of a batch must record as many steps, whether or not it had weights.
     most = schedule_for(be, count, table.length, width + 1, block).steps
     recorded = xp.take(path.moments, be.clamp(be.arange(most), 0, plan.steps - 1), axis=1)

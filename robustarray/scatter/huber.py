@@ -13,6 +13,7 @@ from robustarray._core.starts import flat_axes
 from robustarray._core.table import Table, as_float, sample_rows
 from robustarray.scatter.assembly import MAX_COLUMNS, fit_fields, place, shape_of, total_mass
 from robustarray.scatter.distances import Reference
+from robustarray.scatter.exact_fits import Solution, or_exact_fit
 from robustarray.scatter.fit import ScatterFit
 from robustarray.scatter.iteration import settle
 
@@ -66,10 +67,18 @@ def _m_scatter(be: Backend, table: Table, offsets: Array) -> ScatterFit:
 
     ball = unit_ball(be, rows.table)
     found = settle(be, rows, noise, ball, ball, update)
-    shape = shape_of(be, frame, found.moments)
+    # When it collapses onto a hyperplane, it does so too slowly to get all the way.
+    collapsing = xp.any(be.diagonal(found.fit.whitener) ** 2 * be.diagonal(noise) > 1e-4, axis=-1)
+    solution = Solution(frame, found.moments, found.mass)
+    frame, moments, mass = be.when(
+        xp.any(collapsing),
+        lambda: or_exact_fit(be, table, solution, offsets, suspected=collapsing),
+        solution,
+    )
+    shape = shape_of(be, frame, moments)
     stretch = small_sample(be, "m_scatter", count, count, shape.rank)["stretch"]
     reference = Reference(xp.ones_like(stretch), stretch, count)
     placed = place(be, table, frame, shape)
     return ScatterFit(
-        **fit_fields(be, table, placed, found.mass, reference, found.moving), method="m_scatter"
+        **fit_fields(be, table, placed, mass, reference, found.moving), method="m_scatter"
     )

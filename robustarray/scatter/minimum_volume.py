@@ -13,7 +13,7 @@ from robustarray._core.concentration import (
     sample_support,
 )
 from robustarray._core.driver import Estimator, pose, solve
-from robustarray._core.frame import SEARCH_NOISE, data_noise, framed, refined, search_noise
+from robustarray._core.frame import SEARCH_NOISE, data_noise, framed, is_thin, refined, search_noise
 from robustarray._core.order import support_size, trim
 from robustarray._core.rows import Ellipsoids, Rows, factorise, unit_ball
 from robustarray._core.search import Draws, Stage, choose, draw_search, search_bytes, staged_search
@@ -106,7 +106,7 @@ def _mve(
 
     # An ellipsoid too thin for the search to measure needs full precision. If it is flat, its
     # volume and its rows' determinant are both zero, so concentration finds the same hyperplane.
-    thin = xp.any(be.diagonal(found.whitener) ** 2 * SEARCH_NOISE > 0.01, axis=-1)
+    thin = is_thin(be, found.whitener)[:, :1]
 
     def resolved() -> Support:
         return choose(be, thin, converge_support(be, rows, size, data_noise(be, frame)), support)

@@ -1,11 +1,12 @@
 """Pairwise robust covariances (Gnanadesikan and Kettenring, 1972), and their orthogonalisation.
 
-These are formulas over a `Sample` of standardised columns, so they can be differentiated as written.
+These are formulas over a `Sample` of standardised columns, so they also give derivatives.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,31 +60,30 @@ def column_axes(sample: Sample) -> Axes:
     return Axes(identity, *along(sample, identity))
 
 
+@lru_cache(maxsize=8)
+def _pair_layout(width: int) -> tuple[Any, ...]:
+    """List a square's cells, sums above its diagonal and differences below, and the way back."""
+    first, second = np.nonzero(~np.eye(width, dtype=bool))
+    place = np.zeros((width, width), np.int32)
+    place[first, second] = np.arange(len(first))
+    back = np.concatenate([(half + half.T).ravel() for half in (np.triu(place), np.tril(place))])
+    return first[:, None], second[:, None], np.sign(second - first)[:, None], back
+
+
 def pair_variances(sample: Sample, directions: Array, spread: Statistic) -> tuple[Array, Array]:
     """Give the squared spread of each sum and each difference of two projections, as matrices."""
     be, xp, width = sample.be, sample.be.xp, directions.shape[-2]
-    # One square holds both: sums above the diagonal, and differences below.
-    first, second = np.nonzero(~np.eye(width, dtype=bool))
-    pairs = (be.asarray(part[:, None]) for part in (first, second, np.sign(second - first)))
-
-    def measure(i: Array, j: Array, sign: Array) -> Array:
-        one, other = (xp.take(directions, index[:, 0], axis=-2) for index in (i, j))
-        return spread(sample.over((one + be.cast(sign, one.dtype) * other) @ sample.values)) ** 2
-
     if width == 1:
         return xp.ones_like(directions), xp.ones_like(directions)
-    found = be.blocks(
-        measure, tuple(pairs), axis=-2, item_bytes=_projection_bytes(sample), label="Pairs"
-    )
-    place = np.zeros((width, width), np.int32)
-    place[first, second] = np.arange(len(first))
-    upper, lower = np.triu(place), np.tril(place)
 
-    def unpack(index: Any) -> Array:
-        picked = xp.take(found[..., 0], be.asarray((index + index.T).ravel()), axis=-1)
-        return xp.reshape(picked, directions.shape)
+    def measure(i: Array, j: Array, sign: Array) -> Array:
+        one, other = xp.take(directions, i[:, 0], axis=-2), xp.take(directions, j[:, 0], axis=-2)
+        return spread(sample.over((one + be.cast(sign, one.dtype) * other) @ sample.values)) ** 2
 
-    return unpack(upper), unpack(lower)
+    *pairs, back = map(be.asarray, _pair_layout(width))
+    found = be.blocks(measure, tuple(pairs), axis=-2, item_bytes=_projection_bytes(sample), label="Pairs")
+    both = xp.reshape(xp.take(found[..., 0], back, axis=-1), (*directions.shape[:-2], 2, width, width))
+    return both[..., 0, :, :], both[..., 1, :, :]
 
 
 def tau_pairs(sample: Sample, axes: Axes) -> tuple[Array, Array]:

@@ -9,20 +9,32 @@ from robustarray._backend import Array, Backend
 from robustarray._core import options
 from robustarray._core.calibration import cutoff_at_level, small_sample
 from robustarray._core.driver import Estimator, pose, solve
-from robustarray._core.frame import Frame, column_frame, data_noise, draw_pilot, framed, refined
+from robustarray._core.frame import (
+    Frame,
+    column_frame,
+    draw_pilot,
+    framed,
+    framed_moments,
+    refined,
+    search_noise,
+)
 from robustarray._core.rows import Rows, factorise, moments_of
 from robustarray._core.sample import Sample
-from robustarray._core.status import Status, first_problem
+from robustarray._core.status import Status
 from robustarray._core.table import Table, as_float, sample_rows
 from robustarray.scatter import orthogonalised as pairs
-from robustarray.scatter.assembly import Shape, fit_fields, place, shape_of
+from robustarray.scatter.assembly import fit_fields, place, shape_of
 from robustarray.scatter.distances import Reference
-from robustarray.scatter.exact_fits import rows_on_hyperplane
+from robustarray.scatter.exact_fits import Solution, or_exact_fit
 from robustarray.scatter.fit import ScatterFit
 
 # Every pair of columns is a pass over the rows.
 MAX_COLUMNS = 500
 LEVEL = 0.9
+# The error of pairwise correlations swamps an eigenvalue smaller than this.
+LEAST_SAFE_EIGENVALUE = 1e-3
+# In units of its raw MAD: the other columns explain over three quarters of its variance.
+MIN_PRECISION_OF_DEPENDENT_COLUMN = 2.0
 
 
 def gk(
@@ -30,8 +42,9 @@ def gk(
 ) -> ScatterFit:
     """Fit each covariance from the tau scales of the sum and the difference of two columns.
 
-    The matrix need not be positive definite. Then the status is `Status.INDEFINITE`, and the
-    distances are those of one pass of `ogk`. The parameters are those of `mcd`.
+    The matrix need not be positive definite. Then the status is `Status.INDEFINITE`; then, and when
+    it is nearly singular, the distances are those of one pass of `ogk`.
+    The parameters are those of `mcd`.
 
     Examples
     --------
@@ -111,15 +124,15 @@ def _standard_sample(be: Backend, table: Table, offsets: Array) -> tuple[Frame, 
     return frame, standard, Sample(be, standard._replace(columns=standard.columns[:, 1:, :]))
 
 
-def _fit(
-    be: Backend, table: Table, frame: Frame, shape: Shape, mass: Array, size: Array, name: str
-) -> ScatterFit:
-    count = as_float(be, table.count, size)
+def _fit(be: Backend, table: Table, solution: Solution, size: Array, name: str) -> ScatterFit:
+    frame, moments, mass = solution
+    shape, count = shape_of(be, frame, moments), as_float(be, table.count, size)
     stretch = size * small_sample(be, name, count, count, shape.rank)["stretch"]
-    reference = Reference(
-        size, stretch, None if name == "ogk" else count * 0.7 + 0.3 * (table.width + 2)
+    # Without weights to tell, a fit from tau scales is worth about 70% of the spare rows.
+    worth = None if name == "ogk" else 0.7 * count + 0.3 * (table.width + 2)
+    fields = fit_fields(
+        be, table, place(be, table, frame, shape), mass, Reference(size, stretch, worth)
     )
-    fields = fit_fields(be, table, place(be, table, frame, shape), mass, reference)
     return ScatterFit(**fields, method=name.replace("_raw", " (raw)"))
 
 
@@ -127,47 +140,41 @@ def _unweighted_fit(
     be: Backend,
     table: Table,
     frame: Frame,
-    standard: Table,
-    moments: Array,
+    centre: Array,
+    scatter: Array,
     offsets: Array,
     name: str,
 ) -> ScatterFit:
     """Finish a fit that gave no row a weight of its own."""
-    xp = be.xp
-    whitener = factorise(be, moments, data_noise(be, frame)).whitener
-    on_plane = rows_on_hyperplane(be, table, frame, whitener, offsets)
-    frame, moments = on_plane.instead_of(be, frame, moments)
-    everything = table.weigh(xp.ones_like(standard.columns[:, :1, :]))
-    mass = xp.where(on_plane.found[..., None], on_plane.kept, everything)
+    everything = table.weigh(be.xp.ones_like(table.columns[:, :1, :]))
+    solution = Solution(frame, moments_of(be, centre, scatter)[:, None, ...], everything)
     return _fit(
         be,
         table,
-        frame,
-        shape_of(be, frame, moments),
-        mass,
-        xp.ones_like(moments[..., 0, :1]),
+        or_exact_fit(be, table, solution, offsets),
+        be.xp.ones_like(centre[:, :1, :]),
         name,
     )
 
 
 def _gk(be: Backend, table: Table, offsets: Array) -> ScatterFit:
     xp = be.xp
-    frame, standard, sample = _standard_sample(be, table, offsets)
+    frame, _, sample = _standard_sample(be, table, offsets)
     axes, matrix, covariance = gk_moments(sample)
-    indefinite = xp.linalg.eigvalsh(matrix)[:, :1, None] < 1e-10
+    least = xp.linalg.eigvalsh(matrix)[:, :1, None]
+    unsafe = least < LEAST_SAFE_EIGENVALUE
 
     def repaired() -> Array:
         definite = pairs.location_and_scatter(sample, pairs.orthogonalise(sample, axes, matrix))[1]
-        return xp.where(indefinite, definite, covariance)
+        return xp.where(unsafe, definite, covariance)
 
-    moments = moments_of(be, axes.centres, be.when(xp.any(indefinite), repaired, covariance))
-    fit = _unweighted_fit(be, table, frame, standard, moments[:, None, ...], offsets, "gk")
-    shown = indefinite & (fit.status == int(Status.OK))[:, None, None]
+    measured = be.when(xp.any(unsafe), repaired, covariance)
+    fit = _unweighted_fit(be, table, frame, axes.centres, measured, offsets, "gk")
+    shown = unsafe & (fit.status == int(Status.OK))[:, None, None]
+    indefinite = (shown & (least <= 0))[:, 0, 0]
     return replace(
         fit,
-        status=first_problem(
-            be, (shown[:, 0, 0], Status.INDEFINITE), (xp.ones_like(shown[:, 0, 0]), fit.status)
-        ),
+        status=xp.where(indefinite, int(Status.INDEFINITE), fit.status),
         covariance=xp.where(shown, covariance * (frame.scale * frame.scale.mT), fit.covariance),
         correlation=xp.where(shown, matrix, fit.correlation),
     )
@@ -180,25 +187,30 @@ def _ogk(be: Backend, table: Table, offsets: Array, *, passes: int, reweight: bo
     squared = pairs.squared_distances(sample, axes)
     rank = xp.count_nonzero(~pairs.is_flat(axes), axis=-2, keepdims=True)
     size = median_size(sample, squared, rank, width)
-    centre, scatter = pairs.location_and_scatter(sample, axes)
-    moments = moments_of(be, centre, scatter * size)[:, None, ...]
     if not reweight:
-        return _unweighted_fit(be, table, frame, standard, moments, offsets, "ogk_raw")
+        centre, scatter = pairs.location_and_scatter(sample, axes)
+        return _unweighted_fit(be, table, frame, centre, scatter * size, offsets, "ogk_raw")
 
     cutoff, truncation = cutoff_at_level(be, LEVEL, rank, width, size.dtype)
-    kept = table.weigh(be.cast(squared < size * cutoff, size.dtype))
-    raw = factorise(be, moments, data_noise(be, frame) + 1e-6 * be.eye(width + 1, size.dtype))
-    on_plane = rows_on_hyperplane(be, table, frame, raw.whitener, offsets)
-    del standard, sample
-    frame = refined(be, frame, raw.whitener[:, 0, ...])
-    rows = Rows(be, framed(be, frame, table))
-
     # So few rows may pass that they alone lie on a hyperplane; then none can be spared.
-    kept = xp.where(
-        xp.count_nonzero(kept, axis=-1, keepdims=True) > width + 1,
-        kept,
-        table.weigh(xp.ones_like(kept)),
+    inside = squared < size * cutoff
+    inside |= (
+        xp.count_nonzero(table.weigh(be.cast(inside, size.dtype)), axis=-1, keepdims=True)
+        <= width + 1
     )
-    frame, moments = on_plane.instead_of(be, frame, rows.moments(kept))
-    kept = xp.where(on_plane.found[..., None], on_plane.kept, kept)
-    return _fit(be, table, frame, shape_of(be, frame, moments), kept, truncation, "ogk")
+    kept = table.weigh(be.cast(inside, size.dtype))
+    solution = Solution(frame, Rows(be, standard).moments(kept), kept)
+    precision = be.squared_norms(pairs.standard_directions(sample, axes))
+    dependent = (
+        xp.any(precision > MIN_PRECISION_OF_DEPENDENT_COLUMN, axis=-1, keepdims=True)
+        | (rank < width)[:, 0, :]
+    )
+
+    def with_care() -> Solution:
+        """Sum the moments again in whitened coordinates, and look for a hyperplane."""
+        whitener = factorise(be, solution.moments, search_noise(be, standard.columns)).whitener
+        near = refined(be, frame, whitener[:, 0, ...])
+        again = Solution(near, framed_moments(be, near, table, kept), kept)
+        return or_exact_fit(be, table, again, offsets, suspected=dependent)
+
+    return _fit(be, table, be.when(xp.any(dependent), with_care, solution), truncation, "ogk")
