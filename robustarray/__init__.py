@@ -17,11 +17,11 @@ __all__ += scatter.__all__
 __all__ += sensitivity.__all__
 __all__ += univariate.__all__
 
-_ON_FIRST_USE = ("plot",)
-
 
 def __getattr__(name: str) -> Any:
     """Import what needs an optional library only when it is asked for."""
-    if name in _ON_FIRST_USE:
+    if name in ("book", "plot"):
         return import_module(f"{__name__}.{name}")
+    if name in ("screen", "load", "Screening"):
+        return getattr(import_module(f"{__name__}.book"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

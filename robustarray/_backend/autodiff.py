@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.custom_derivatives import SymbolicZero
 
 from robustarray._backend.base import Array
@@ -70,13 +68,6 @@ def with_derivative(
 def slope(function: Callable[[Array], Array], point: Array) -> Array:
     """Differentiate a function that treats each entry of `point` on its own."""
     return constant(jax.jvp(function, (point,), (jnp.ones_like(point),))[1])
-
-
-@contextmanager
-def precision_of(dtype: Any) -> Iterator[None]:
-    """Let JAX hold host data of this type, whatever its global setting."""
-    with jax.enable_x64(True) if dtype == np.float64 else nullcontext():
-        yield
 
 
 def gradients(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, ClassVar, TypeAlias, TypeVar
@@ -91,6 +91,10 @@ class Backend:
         """Call ``kernel(self, *arrays, **options)``, compiled where the library can."""
         with self.computing():
             return kernel(self, *arrays, **options)
+
+    def holding_float64(self) -> AbstractContextManager[None]:
+        """Allow float64 arrays for a while, whatever the library's own setting."""
+        return nullcontext()
 
     @contextmanager
     def computing(self) -> Iterator[None]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial, reduce
 from typing import Any, TypeVar
 
@@ -71,6 +72,9 @@ class JaxBackend(Backend):
         with jax.default_matmul_precision("highest"):
             result: T = _compiled(self, kernel, tuple(options.items()), arrays)
         return result
+
+    def holding_float64(self) -> AbstractContextManager[None]:
+        return jax.enable_x64(True)  # type: ignore[no-any-return]
 
     def certainly(self, condition: Array) -> bool:
         return False

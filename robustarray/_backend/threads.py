@@ -32,6 +32,16 @@ def thread_count() -> int:
     return os.cpu_count() or 1
 
 
+@contextmanager
+def alone_on_this_thread() -> Iterator[None]:
+    """Keep work on a thread that is already one of several."""
+    before, _this_thread.is_worker = getattr(_this_thread, "is_worker", False), True
+    try:
+        yield
+    finally:
+        _this_thread.is_worker = before
+
+
 @cache
 def _pool(size: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(size, "robustarray")
@@ -52,13 +62,12 @@ def threaded_each(function: Callable[[int], None], count: int, label: str | None
                 yield remaining.popleft()
 
     def work(share: Iterator[int]) -> None:
-        was_worker, _this_thread.is_worker = getattr(_this_thread, "is_worker", False), True
         try:
-            for index in share:
-                function(index)
+            with alone_on_this_thread():
+                for index in share:
+                    function(index)
         finally:
             remaining.clear()
-            _this_thread.is_worker = was_worker
 
     def assist() -> None:
         inside_tracked_work.set(True)

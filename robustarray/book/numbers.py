@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -21,10 +21,15 @@ _STYLES = {
 }
 
 
-def is_number_type(kind: pa.DataType) -> bool:
-    return bool(
-        pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+def may_hold_numbers(kind: pa.DataType) -> bool:
+    tests = (
+        pa.types.is_integer,
+        pa.types.is_floating,
+        pa.types.is_decimal,
+        pa.types.is_null,
+        is_text_type,
     )
+    return any(test(kind) for test in tests)
 
 
 def is_text_type(kind: pa.DataType) -> bool:
@@ -113,3 +118,22 @@ def stray_cells(column: Any, values: Any) -> Any:
         else:
             absent[absent] = np.isinf(cells.cast(pa.float64(), safe=False).to_numpy())
     return absent
+
+
+def lossless_types(batches: Iterable[pa.Table]) -> dict[str, pa.DataType]:
+    """Find the text columns whose every cell is a plainly written number."""
+    whole = r"-?(0|[1-9]\d{0,17})"
+    patterns = {
+        pa.int64(): f"^{whole}$",
+        pa.float64(): r"^-?(0|[1-9]\d{0,14})(\.\d+)?(e[+-]\d{1,2})?$",
+    }
+    possible: dict[str, list[pa.DataType]] = {}
+    for batch in batches:
+        for name, cells in zip(batch.column_names, batch.columns, strict=True):
+            kinds = possible.setdefault(name, list(patterns))
+            kinds[:] = [
+                k
+                for k in kinds
+                if pc.all(pc.match_substring_regex(cells, patterns[k]), min_count=0).as_py()
+            ]
+    return {name: kinds[0] for name, kinds in possible.items() if kinds}

@@ -4,51 +4,89 @@ from __future__ import annotations
 
 import difflib
 import os
+import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial, reduce
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
+import narwhals as nw
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from robustarray._backend.choice import require
 
-BATCH_ROWS = 250_000
+BATCH_ROWS, BATCH_CELLS = 2**17, 2**22
+MAX_COLUMNS = 2000
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz")
 PARQUET_SUFFIXES = (".parquet", ".pq")
+EXCEL_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 
-Batches = Callable[[list[str]], Iterator[pa.Table]]
+Batches = Callable[[list[str], int], Iterator[pa.Table]]
 
 
-@dataclass(frozen=True)
+def _state(path: Path | None) -> Any:
+    files = [] if path is None else sorted(path.rglob("*")) if path.is_dir() else [path]
+    return [(file, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+
+
 class Book:
     """A table that can be read many times, in order, without being held in memory."""
 
-    name: str
-    schema: pa.Schema
-    _batches: Batches
-    path: Path | None = None
-    is_text: bool = False
+    def __init__(
+        self,
+        name: str,
+        schema: pa.Schema,
+        batches: Batches,
+        rows: int | None = None,
+        path: Path | None = None,
+        *,
+        is_text: bool = False,
+    ) -> None:
+        if not 0 < len(schema) <= MAX_COLUMNS:
+            raise ValueError(
+                f"{name} has {len(schema):,} columns; a book has from 1 to {MAX_COLUMNS:,}."
+            )
+        if repeated := [column for column, count in Counter(schema.names).items() if count > 1]:
+            raise ValueError(f"{name} has more than one column named {repeated[0]}.")
+        self.name, self.schema, self.rows, self.path, self.is_text = (
+            name,
+            schema,
+            rows,
+            path,
+            is_text,
+        )
+        self._batches, self._opened = batches, _state(path)
+        self._batch_rows = min(BATCH_ROWS, BATCH_CELLS // len(schema))
+
+    def batch_count(self, rows: int) -> int:
+        return -(-rows // self._batch_rows)
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         with _readable(self.name):
-            for batch in self._batches(list(columns or self.schema.names)):
+            if _state(self.path) != self._opened:
+                raise ValueError(f"{self.name} has changed since it was screened. Screen it again.")
+            for batch in self._batches(list(columns or self.schema.names), self._batch_rows):
                 if batch.num_rows:
                     yield batch
 
     def column_named(self, wanted: str) -> str:
         """Find a column as the book spells it, whatever the case and surrounding spaces."""
+        if not isinstance(wanted, str):
+            raise ValueError(f"A column is given by its name, not by a {type(wanted).__name__}.")
         names: list[str] = self.schema.names
         alike = [name for name in names if name.strip().lower() == wanted.strip().lower()]
         if wanted in names or len(alike) == 1:
             return wanted if wanted in names else alike[0]
         close = alike or difflib.get_close_matches(wanted, names, 3)
         listed = ", ".join(names[:30]) + (", ..." if len(names) > 30 else "")
-        hint = f"Did you mean {' or '.join(close)}?" if close else f"Its columns are {listed}."
+        hint = (
+            f"Did you mean {' or '.join(close)}?" if close else f"Its columns are {listed[:600]}."
+        )
         raise ValueError(f"{self.name} has no column {wanted!r}. {hint}")
 
 
@@ -59,6 +97,7 @@ def _readable(name: str) -> Iterator[None]:
         yield
     except Exception as error:
         is_foreign = type(error).__module__.lstrip("_").startswith(("duckdb", "pyarrow", "python_"))
+        is_foreign |= "Calamine" in str(type(error).__mro__)
         if not (is_foreign or isinstance(error, OSError)):
             raise
         lines = [line.strip() for line in str(error).split("Possible")[0].splitlines()]
@@ -81,40 +120,134 @@ def _without_blank_rows(batch: pa.Table) -> pa.Table:
     return batch.filter(reduce(pc.or_, map(pc.is_valid, batch.columns)))
 
 
-def _text_batches(path: Path, columns: list[str]) -> Iterator[pa.Table]:
-    for batch in _text_relation(path).to_arrow_reader(BATCH_ROWS):
+def _text_batches(path: Path, columns: list[str], size: int) -> Iterator[pa.Table]:
+    for batch in _text_relation(path).to_arrow_reader(size):
         yield _without_blank_rows(pa.Table.from_batches([batch])).select(columns)
 
 
-def _parquet_batches(path: Path, columns: list[str]) -> Iterator[pa.Table]:
-    with pq.ParquetFile(path) as file:
-        for batch in file.iter_batches(BATCH_ROWS, columns=columns):
-            yield pa.Table.from_batches([batch]).select(columns)
+def _parquet_batches(
+    files: dict[str, dict[str, str]], schema: pa.Schema, columns: list[str], size: int
+) -> Iterator[pa.Table]:
+    """Read files in turn, adding the columns that their folders' names hold."""
+    wanted = pa.schema(schema.field(name) for name in columns)
+    for path, keys in files.items():
+        # A buffer keeps a huge row group from being read whole.
+        with pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
+            stored = [name for name in columns if name not in keys]
+            for batch in file.iter_batches(size, columns=stored or file.schema_arrow.names[:1]):
+                if absent := [name for name in stored if name not in batch.schema.names]:
+                    raise ValueError(
+                        f"{Path(path).name} lacks the column {absent[0]} that the first file has."
+                    )
+                arrays = [
+                    pa.repeat(keys[name], len(batch)) if name in keys else batch[name]
+                    for name in columns
+                ]
+                yield pa.table(arrays, names=columns).cast(wanted)
 
 
-def _table_batches(table: pa.Table, columns: list[str]) -> Iterator[pa.Table]:
-    for start in range(0, table.num_rows, BATCH_ROWS):
-        yield table.slice(start, BATCH_ROWS).select(columns)
+def _open_parquet(path: Path) -> Book:
+    def natural(file: Path) -> list[Any]:
+        return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", str(file))]
+
+    files: dict[str, dict[str, str]] = {} if path.is_dir() else {str(path): {}}
+    for file in sorted(path.rglob("*"), key=natural):
+        parts = file.relative_to(path).parts
+        if (
+            file.is_file()
+            and file.suffix.lower() in PARQUET_SUFFIXES
+            and not any(p[0] in "._" for p in parts)
+        ):
+            files[str(file)] = dict(
+                map(unquote, part.split("=", 1)) for part in parts[:-1] if "=" in part
+            )  # type: ignore[misc]
+    if not files:
+        raise ValueError(f"The folder {path} holds no Parquet file.")
+    schemas = [pq.read_schema(file).remove_metadata() for file in files]
+    schema = pa.unify_schemas(schemas, promote_options="permissive")
+    for key in next(iter(files.values())):
+        schema = schema if key in schema.names else schema.append(pa.field(key, pa.string()))
+    rows = sum(pq.read_metadata(file).num_rows for file in files)
+    return Book(path.name, schema, partial(_parquet_batches, files, schema), rows, path)
+
+
+def _table_batches(table: pa.Table, columns: list[str], size: int) -> Iterator[pa.Table]:
+    for start in range(0, table.num_rows, size):
+        yield table.slice(start, size).select(columns).combine_chunks()
+
+
+def _in_memory(name: str, table: pa.Table, path: Path | None = None) -> Book:
+    batches = partial(_table_batches, table)
+    return Book(name, table.schema, batches, table.num_rows, path, is_text=path is not None)
+
+
+def _open_sheet(path: Path) -> Book:
+    """Read the first sheet with cells as text, from the first row that spans most of its width."""
+
+    def text(cell: Any) -> str | None:
+        return (
+            None
+            if cell == ""
+            else str(cell).removesuffix(".0")
+            if isinstance(cell, float)
+            else str(cell)
+        )
+
+    workbook = require("python_calamine", "book").CalamineWorkbook.from_path(path)
+    sheets = (workbook.get_sheet_by_name(name).to_python() for name in workbook.sheet_names)
+    rows = [
+        [*map(text, row)] for row in next(filter(None, sheets), []) if any(c != "" for c in row)
+    ]
+    if not rows:
+        raise ValueError(f"{path.name} is empty.")
+    filled = [len(row) - row.count(None) for row in rows[:50]]
+    header = next(k for k, count in enumerate(filled) if 2 * count > max(filled))
+    names = [name or f"column{j}" for j, name in enumerate(rows[header])]
+    columns = [
+        pa.array([row[j] for row in rows[header + 1 :]], pa.string()) for j in range(len(names))
+    ]
+    return _in_memory(path.name, pa.table(columns, names=names), path)
 
 
 def _open_file(path: Path) -> Book:
     name, lowered = path.name, path.name.lower()
     if not path.exists():
         raise FileNotFoundError(f"There is no file {path}.")
-    if path.stat().st_size == 0:
+    if path.is_file() and path.stat().st_size == 0:
         raise ValueError(f"{name} is empty.")
     with _readable(name):
-        if lowered.endswith(PARQUET_SUFFIXES):
-            return Book(name, pq.read_schema(path), partial(_parquet_batches, path), path)
+        if path.is_dir() or lowered.endswith(PARQUET_SUFFIXES):
+            return _open_parquet(path)
+        if lowered.endswith(EXCEL_SUFFIXES):
+            return _open_sheet(path)
         if lowered.endswith(TEXT_SUFFIXES):
             schema = pa.schema((column, pa.string()) for column in _text_relation(path).columns)
-            return Book(name, schema, partial(_text_batches, path), path, is_text=True)
-    raise ValueError(f"Cannot read {name}: the name must end in .csv, .csv.gz, .tsv or .parquet.")
+            return Book(name, schema, partial(_text_batches, path), None, path, is_text=True)
+    raise ValueError(
+        f"Cannot read {name}: the name must end in .csv, .csv.gz, .tsv, .parquet or .xlsx."
+    )
+
+
+def _arrow_column(series: Any) -> Any:
+    try:
+        return series.to_arrow()
+    except (pa.ArrowInvalid, pa.ArrowTypeError):
+        # pandas lets words stand among numbers.
+        return pa.array([None if cell is None else str(cell) for cell in series.to_list()])
 
 
 def open_book(source: Any) -> Book:
     """Open a file, or wrap a table."""
     if isinstance(source, str | os.PathLike):
-        return _open_file(Path(source))
-    table = pa.table(source)
-    return Book("the table", table.schema, partial(_table_batches, table))
+        return _open_file(Path(source).absolute())
+    if isinstance(source, dict):
+        return _in_memory("the table", pa.table(source))
+    frame = nw.from_native(source, pass_through=True)
+    if not isinstance(frame, nw.DataFrame):
+        raise ValueError(
+            f"Give a path, a data frame or a dictionary of columns, not a {type(source).__name__}."
+        )
+    columns = list(frame.iter_columns())
+    return _in_memory(
+        "the table", pa.table([*map(_arrow_column, columns)], names=[str(c.name) for c in columns])
+    )

@@ -1,51 +1,286 @@
-"""Flag the rows of a file by their robust distance."""
+"""`screen`, `load`, and what they return."""
 
 from __future__ import annotations
 
-import warnings
-from typing import Any
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
 
+import narwhals as nw
 import numpy as np
 import pyarrow as pa
 
-from robustarray._backend import backend_of
-from robustarray._core.status import FitWarning
-from robustarray.book import numbers
-from robustarray.book.reading import open_book
-from robustarray.book.writing import TABLE_SUFFIXES, check_destination, write_table
-from robustarray.scatter import mcd, stahel_donoho
+from robustarray._core import options
+from robustarray.book import description, numbers
+from robustarray.book.cells import spelling_of
+from robustarray.book.findings import Findings
+from robustarray.book.fitting import METHODS
+from robustarray.book.learning import Request, learn
+from robustarray.book.model import Model, read_model
+from robustarray.book.reading import Book, open_book
+from robustarray.book.sampling import draw
+from robustarray.book.workers import workers_for
+from robustarray.book.writing import (
+    PARQUET_SUFFIXES,
+    TABLE_SUFFIXES,
+    check_destination,
+    whole_or_nothing,
+    write_table,
+)
 
-FALSE_DISCOVERY_RATE = 0.01
+# Each rule, with its default error rate.
+RULES = {"cell": 0.01, "chi2": 0.025, "fdr": 0.01}
+MODEL_SUFFIXES, REPORT_SUFFIXES = (".json",), (".html", ".htm")
 
 
-def screen_file(
-    path: str, columns: list[str], *, out: Any, method: str, backend: Any, decimal: Any
-) -> str:
-    """Fit the columns, write the rows with their flags, and describe the result."""
-    book = open_book(path)
-    out = out and check_destination(out, [book.path], TABLE_SUFFIXES)
-    names = [book.column_named(name) for name in columns]
-    table = pa.concat_tables([book.schema.empty_table(), *book.batches()])
-    text = {name: table[name] for name in names if numbers.is_text_type(table[name].type)}
-    marks = numbers.decimal_marks(text, decimal)
-    for name, mark in marks.items():
-        if mark is None:
-            raise numbers.ambiguity(name, text[name])
-    values = pa.table({n: numbers.as_numbers(table[n], marks.get(n) or ".") for n in names})
-    with warnings.catch_warnings(action="ignore", category=FitWarning):
-        if method == "mcd":
-            fit: Any = mcd(values, support_fraction=0.75, nan_policy="omit", backend=backend)
-        else:
-            fit = stahel_donoho(values, nan_policy="omit", backend=backend)
-    if planes := fit.hyperplanes():
-        tied = " and ".join(map(str, planes))
-        raise ValueError(f"Cannot fit tied columns: most rows satisfy {tied}. Leave them out.")
-    host = backend_of(fit.status).to_host
-    flagged = host(fit.outliers(FALSE_DISCOVERY_RATE, "fdr"))
-    added = {"distance": host(fit.distances), "p_value": host(fit.p_values()), "outlier": flagged}
-    prefix = "robust_" if set(added) & set(table.column_names) else ""
-    for name, column in added.items():
-        table = table.append_column(prefix + name, pa.array(column))
-    if out:
-        write_table(iter([table]), out)
-    return f"{book.name}: {np.sum(flagged):,} of {len(flagged):,} rows flagged."
+class Queued(NamedTuple):
+    rank: int
+    row: int  # counted from one
+    id_names: tuple[str, ...]
+    ids: tuple[Any, ...]
+    kind: str
+    distance: float | None
+    reason: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Screening:
+    """A model of a book and, unless it was just loaded, the book's flags.
+
+    Attributes
+    ----------
+    model : Model
+    table : table
+        The book's rows in order, then `distance`, `p_value`, `outlier`, `kind`, `rank` and
+        `reason`. It is of the input's kind, or an Arrow table for a file. To write a book that is
+        larger than memory, use `write`.
+    drift : list of Drift, or None
+        After `score`, how far each column has moved.
+    """
+
+    model: Model
+    drift: list[description.Drift] | None = None
+    _findings: Findings | None = None
+    _source: Any = field(default=None)
+
+    @property
+    def _found(self) -> Findings:
+        if self._findings is None:
+            raise ValueError("A loaded model has no rows. Call score(table_or_path) on it.")
+        return self._findings
+
+    def _typed_rows(self, label: str | None = None) -> Iterator[pa.Table]:
+        """Give the rows, with a text file's columns as numbers where that loses nothing."""
+        book = self._found.book
+        types = numbers.lossless_types(book.batches()) if book.is_text else {}
+        for batch in self._found.rows_with_flags(label=label):
+            yield (
+                batch.cast(pa.schema((f.name, types.get(f.name, f.type)) for f in batch.schema))
+                if types
+                else batch
+            )
+
+    @cached_property
+    def table(self) -> Any:
+        if self._source is None:
+            return pa.concat_tables(self._typed_rows())
+        frame = nw.from_native(self._source, eager_only=True)
+        added = nw.from_arrow(
+            pa.concat_tables(self._found.added_columns()), backend=frame.implementation
+        )
+        if (index := nw.maybe_get_index(frame)) is not None:
+            added = nw.from_native(added.to_native().set_axis(index))
+        return frame.with_columns(*added.iter_columns()).to_native()
+
+    def queue(self, length: int = 20) -> list[Queued]:
+        """List the flagged rows of highest rank."""
+        found, queue, start = self._found, [], 0
+        ids = [name for name in self.model.ids if name in found.book.schema.names]
+        guessed = [c.name for c in self.model.columns if c.why.startswith(("an id", "a label"))]
+        ids = ids or [name for name in guessed if name in found.book.schema.names][:1]
+        for batch in found.rows_with_flags(ids) if ids else found.added_columns():
+            rows = np.flatnonzero(batch[found.prefix + "rank"].to_numpy() <= length)
+            for row, cells in zip(rows.tolist(), batch.take(rows).to_pylist(), strict=True):
+                rank, *rest = (
+                    cells[found.prefix + name] for name in ("rank", "kind", "distance", "reason")
+                )
+                queue.append(
+                    Queued(rank, start + row + 1, tuple(ids), tuple(cells[i] for i in ids), *rest)
+                )
+            start += batch.num_rows
+        return sorted(queue, key=lambda queued: queued.rank)
+
+    def summary(self) -> str:
+        """Say what was flagged, and what was done with each column and segment."""
+        lines = []
+        for queued in self.queue(5) if self._findings else ():
+            named = ", ".join(
+                f"{name} {value}" for name, value in zip(queued.id_names, queued.ids, strict=True)
+            )
+            lines.append(f"{named or f'row {queued.row}'}: {queued.reason}")
+        return description.summary_of(self.model, self._findings, self.drift, lines)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Screening {description.headline(self._findings) if self._findings else self.model}>"
+        )
+
+    def _destination(self, path: Any, suffixes: tuple[str, ...]) -> Path:
+        return check_destination(path, [self._findings and self._findings.book.path], suffixes)
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """Stream `table` to a CSV or Parquet file."""
+        target = self._destination(path, TABLE_SUFFIXES)
+        typed = target.name.lower().endswith(PARQUET_SUFFIXES)
+        write_table(
+            self._typed_rows("Writing") if typed else self._found.rows_with_flags(label="Writing"),
+            target,
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON, for `load` and the ``score`` command."""
+        with whole_or_nothing(self._destination(path, MODEL_SUFFIXES)) as draft:
+            draft.write_text(self.model.to_json(), encoding="utf-8")
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write a self-contained HTML page: the summary, the queue, columns, segments and plots."""
+        from robustarray.book.report import QUEUE_ROWS, report_of
+
+        with whole_or_nothing(self._destination(path, REPORT_SUFFIXES)) as draft:
+            page = report_of(self.model, self._found, self.drift, self.queue(QUEUE_ROWS))
+            draft.write_text(page, encoding="utf-8")
+
+    def score(
+        self,
+        source: Any,
+        *,
+        decimal: str | None = None,
+        backend: str | None = None,
+        client: Any = None,
+    ) -> Screening:
+        """Flag another table or file with this model, matching columns by name."""
+        model, book = self.model, open_book(source)
+        decimal = options.choice("decimal", decimal, (None, ".", ","))
+        numeric = [column.name for column in (*model.fitted, *model.checked)]
+        names = {name: book.column_named(name) for name in (*numeric, *model.by)}
+        by = [names[name] for name in model.by]
+        drawn = draw(book, list(names.values()), by, fill_segments=False)
+        spelling = spelling_of(drawn.table, names, numeric, decimal)
+        for name in numeric:
+            cells = drawn.table[names[name]]
+            if not numbers.may_hold_numbers(cells.type) or (
+                numbers.stray_cells(cells, spelling.numbers(drawn.table, name)).mean() > 0.5
+            ):
+                raise ValueError(f"Column {names[name]} of {book.name} does not hold numbers.")
+        with workers_for(backend, client) as workers:
+            findings = Findings(book, model, spelling, drawn, workers)
+        return Screening(
+            model, description.drift_of(model, findings), findings, _frame(source, book)
+        )
+
+
+def _frame(source: Any, book: Book) -> Any:
+    return None if book.path or isinstance(source, dict) else source
+
+
+def _names(book: Book, given: Any) -> tuple[str, ...]:
+    """Resolve names, and lists of them with commas unless a column is spelled just so."""
+    listed = [] if given is None else [given] if isinstance(given, str) else map(str, given)
+    parts = (
+        part
+        for item in listed
+        for part in ([item] if item in book.schema.names else item.split(","))
+    )
+    return tuple(dict.fromkeys(book.column_named(part) for part in parts if part))
+
+
+def screen(
+    source: Any,
+    *,
+    columns: Any = None,
+    by: Any = None,
+    weights: str | None = None,
+    id: Any = None,
+    exposure: str | None = None,
+    claims: Any = None,
+    method: str = "mcd",
+    rule: str = "cell",
+    alpha: float | None = None,
+    decimal: str | None = None,
+    backend: str | None = None,
+    client: Any = None,
+) -> Screening:
+    """Find the rows of a book that are worth a look, with a reason for each.
+
+    Parameters
+    ----------
+    source : table or path
+        A pandas, Polars or Arrow table, a dictionary of columns, or a CSV, Parquet or Excel file.
+    columns : names, optional
+        The columns to screen. By default, all that hold amounts.
+    by : names, optional
+        Fit each combination of these columns' values on its own.
+    weights : name, optional
+        Case weights for the fit.
+    id, exposure, claims : names, optional
+        Columns to keep out of the fit. The ids name rows in the summary and the report.
+    method : str
+        The estimator: "mcd", "det_mcd", "mve", "s_scatter", "mm_scatter", "stahel_donoho", "ogk"
+        or "classical".
+    rule : {"cell", "chi2", "fdr"}
+        The default suits real books. The others are the textbook tests, for normal data.
+    alpha : float, optional
+        The error rate of "chi2" (0.025) or "fdr" (0.01).
+    decimal : {".", ","}, optional
+        The decimal mark of numbers held as text, where the book leaves it in doubt.
+    backend : {"numpy", "cupy", "jax"}, optional
+    client : dask.distributed.Client or address, optional
+        A cluster to spread batches and segments over.
+
+    Examples
+    --------
+    >>> import robustarray as ra
+    >>> book = ra.datasets.motor_book(20_000)
+    >>> found = ra.screen(book.columns, exposure="exposure", claims="claims")
+    >>> bool((found.table["outlier"].to_numpy() == (book.errors != "")).mean() > 0.999)
+    True
+    >>> found.queue(1)[0].reason
+    '... where the rest of the row suggests ...'
+    """
+    rule = options.choice("rule", rule, RULES)
+    if rule == "cell" and alpha is not None:
+        raise ValueError("alpha applies to the chi2 and fdr rules only. Choose one of those too.")
+    book = open_book(source)
+    request = Request(
+        columns=_names(book, columns),
+        ids=_names(book, id),
+        by=_names(book, by),
+        weights=weights if weights is None else book.column_named(weights),
+        exposure=exposure if exposure is None else book.column_named(exposure),
+        claims=_names(book, claims),
+        method=options.choice("method", method, METHODS),
+        rule=rule,
+        alpha=options.number("alpha", RULES[rule] if alpha is None else alpha, 0, 1, "()"),
+        decimal=options.choice("decimal", decimal, (None, ".", ",")),
+    )
+    with workers_for(backend, client) as workers:
+        model, spelling, drawn = learn(book, request, workers)
+        findings = Findings(book, model, spelling, drawn, workers)
+    return Screening(replace(model, flagged=findings.flagged), None, findings, _frame(source, book))
+
+
+def load(path: str | os.PathLike[str]) -> Screening:
+    """Read a saved model, whose `score` flags other books.
+
+    Examples
+    --------
+    >>> import robustarray as ra
+    >>> ra.screen(ra.datasets.motor_book(5000).columns).save("model.json")
+    >>> later = ra.load("model.json").score(ra.datasets.motor_book(5000, seed=1).columns)
+    >>> [drift.column for drift in later.drift if drift.is_notable]
+    []
+    """
+    return Screening(read_model(Path(path)))

@@ -6,7 +6,8 @@ import itertools
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +48,12 @@ def whole_or_nothing(path: Path) -> Iterator[Path]:
         draft = Path(folder, path.name)
         yield draft
         os.replace(draft, path)
+
+
+@contextmanager
+def all_or_nothing(paths: list[Path]) -> Iterator[list[Path]]:
+    with ExitStack() as stack:
+        yield [stack.enter_context(whole_or_nothing(path)) for path in paths]
 
 
 def _inert(text: Any) -> Any:
@@ -94,9 +101,16 @@ def _write_parquet(batches: Iterator[pa.Table], draft: Path) -> None:
     first = next(batches)
     # Floats seldom repeat, and trying a dictionary for them doubles the time.
     repeating = [field.name for field in first.schema if not pa.types.is_floating(field.type)]
-    with pq.ParquetWriter(draft, first.schema, use_dictionary=repeating) as writer:
-        for batch in itertools.chain([first], batches):
-            writer.write_table(batch)
+    with (
+        pq.ParquetWriter(draft, first.schema, use_dictionary=repeating) as writer,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        # Encoding one batch overlaps with reading the next.
+        written = pool.submit(writer.write_table, first)
+        for batch in batches:
+            written.result()
+            written = pool.submit(writer.write_table, batch)
+        written.result()
 
 
 def write_table(batches: Iterator[pa.Table], path: Path) -> None:

@@ -81,8 +81,12 @@ def pair_variances(sample: Sample, directions: Array, spread: Statistic) -> tupl
         return spread(sample.over((one + be.cast(sign, one.dtype) * other) @ sample.values)) ** 2
 
     *pairs, back = map(be.asarray, _pair_layout(width))
-    found = be.blocks(measure, tuple(pairs), axis=-2, item_bytes=_projection_bytes(sample), label="Pairs")
-    both = xp.reshape(xp.take(found[..., 0], back, axis=-1), (*directions.shape[:-2], 2, width, width))
+    found = be.blocks(
+        measure, tuple(pairs), axis=-2, item_bytes=_projection_bytes(sample), label="Pairs"
+    )
+    both = xp.reshape(
+        xp.take(found[..., 0], back, axis=-1), (*directions.shape[:-2], 2, width, width)
+    )
     return both[..., 0, :, :], both[..., 1, :, :]
 
 

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 from robustarray._backend import Array, Backend, backend_named, backend_of, tree_map
-from robustarray._backend.choice import require
 from robustarray._core.inputs import Names, choose_backend, common_shape, convert
 
 Statistic = Callable[[Array, Array], Any]
@@ -55,9 +54,7 @@ def read_setting(x: Any, weights: Any, be: Backend) -> Setting:
 @contextmanager
 def on_jax(x: Any, weights: Any) -> Iterator[tuple[Setting, Callable[[Any], Any]]]:
     """Move a sample to JAX at its own precision. Also give the way back for results."""
-    require("jax", "jax")
-    from robustarray._backend import autodiff
-
+    jax = backend_named("jax")
     home = choose_backend("numpy" if choose_backend(None, x).name != "jax" else None, x)
     _, values, columns = convert(x, home, "x")
     target = choose_backend(None, x)
@@ -67,5 +64,5 @@ def on_jax(x: Any, weights: Any) -> Iterator[tuple[Setting, Callable[[Any], Any]
             return tree
         return tree_map(lambda array: target.asarray(backend_of(array).to_host(array)), tree)
 
-    with autodiff.precision_of(values.dtype):
-        yield read_setting(values, weights, backend_named("jax"))._replace(columns=columns), back
+    with jax.holding_float64() if values.dtype == home.xp.float64 else nullcontext():
+        yield read_setting(values, weights, jax)._replace(columns=columns), back

@@ -1,0 +1,288 @@
+"""From a sampled book to a model."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy import special
+
+from robustarray._backend import Backend, backend_named
+from robustarray._core.calibration import REWEIGHTING_LEVEL, chi2_quantile
+from robustarray._core.multiplicity import rejections
+from robustarray.book import numbers, rules
+from robustarray.book.audit import audit_column, range_checked
+from robustarray.book.cells import Spelling, look_up, spelling_of
+from robustarray.book.fitting import fit_pooled, fit_segments
+from robustarray.book.model import Column, Group, Model
+from robustarray.book.reading import Book
+from robustarray.book.reasons import short
+from robustarray.book.residuals import Residuals, residuals_of, transformed
+from robustarray.book.sampling import Drawn, draw
+from robustarray.book.transforms import fit_transform
+from robustarray.book.workers import Workers
+
+MAX_FITTED_COLUMNS = 100
+MIN_ROWS_PER_COLUMN = 3
+
+
+@dataclass(frozen=True)
+class Request:
+    """The user's choices, with columns as the book spells them."""
+
+    columns: tuple[str, ...]
+    ids: tuple[str, ...]
+    by: tuple[str, ...]
+    weights: str | None
+    exposure: str | None
+    claims: tuple[str, ...]
+    method: str
+    rule: str
+    alpha: float
+    decimal: str | None
+
+    def roles(self) -> dict[str, str]:
+        named = [(self.ids, "the id"), (self.by, "names the segment"), ((self.weights,), "the weights"),
+                 ((self.exposure,), "the exposure"), (self.claims, "claims")]  # fmt: skip
+        return {name: why for names, why in named for name in names if name}
+
+
+def _no_usable_column(book: Book, columns: list[Column]) -> ValueError:
+    listed = "; ".join(f"{c.name[:60]} ({c.why})" for c in columns if c.why != "not asked for")
+    return ValueError(f"{book.name} has no column that can be fitted: {listed[:600]}.")
+
+
+def _audit(
+    book: Book, request: Request, drawn: Drawn, candidates: list[str]
+) -> tuple[list[Column], Spelling]:
+    sample, roles = drawn.table.filter(drawn.uniform), request.roles()
+    names = {name: name for name in sample.column_names}
+    spelling = spelling_of(sample, names, (), request.decimal)
+    columns = []
+    for name in book.schema.names:
+        if name in candidates:
+            values = spelling.numbers(sample, name)
+            columns.append(
+                audit_column(name, sample[name], values, drawn.rows, named=bool(request.columns))
+            )
+        else:
+            other = (
+                "not asked for"
+                if request.columns and name not in request.columns
+                else "not numeric"
+            )
+            columns.append(Column(name, "set aside", roles.get(name, other)))
+    if unusable := [
+        c for c in columns if c.name in request.columns and c.why in ("text", "not numeric")
+    ]:
+        raise ValueError(
+            f"These columns do not hold numbers: {', '.join(c.name for c in unusable)}."
+        )
+    if (count := sum(column.role == "fitted" for column in columns)) > MAX_FITTED_COLUMNS:
+        raise ValueError(
+            f"{book.name} has {count} columns to fit, and the limit is {MAX_FITTED_COLUMNS}. "
+            "Choose some with --columns."
+        )
+    used = [column.name for column in columns if column.role != "set aside"]
+    return columns, spelling_of(
+        sample, names, [*used, *filter(None, [request.weights])], request.decimal
+    )
+
+
+def _demoted(column: Column, values: Any, why: str) -> Column:
+    kept = {key: getattr(column, key) for key in ("codes", "whole", "edges", "shares")}
+    return range_checked(column.name, why, np.sort(values[~np.isnan(values)]), None, **kept)
+
+
+def _pooled_model(
+    book: Book,
+    request: Request,
+    workers: Workers,
+    columns: list[Column],
+    sample: pa.Table,
+    spelling: Spelling,
+) -> Model:
+    """Fit all rows together, setting aside columns until the rest can be fitted."""
+    weights = spelling.weights(sample, request.weights)
+    while fitted := [column for column in columns if column.role == "fitted"]:
+        values = spelling.values(sample, fitted)
+        missing, width = np.isnan(values), len(fitted)
+        counted = sample.num_rows if weights is None else np.count_nonzero(weights)
+        if counted < (needed := max(10, MIN_ROWS_PER_COLUMN * width)):
+            raise ValueError(
+                f"{book.name} has {counted} usable rows; {width} columns need {needed}."
+            )
+        complete = np.count_nonzero(
+            ~missing.any(axis=0) & (True if weights is None else weights > 0)
+        )
+        if complete < max(needed, min(20 * width, counted // 4)):
+            dropped, why = (
+                [missing.sum(axis=1).argmax()],
+                "too often missing along with other columns",
+            )
+        else:
+            fits = fit_pooled(
+                workers, request.method, transformed(_host(), fitted, values), weights
+            )
+            if not fits.flat.any():
+                unset = np.ones((2, width))
+                return Model(tuple(columns), (), {}, {}, fits.locations, fits.covariances, unset)
+            dropped, why = (
+                list(np.flatnonzero(fits.flat[0])),
+                "on most rows, other columns determine it",
+            )
+        changed = {fitted[j].name: _demoted(fitted[j], values[j], why) for j in dropped}
+        columns = [changed.get(column.name, column) for column in columns]
+    raise _no_usable_column(book, columns)
+
+
+def _host() -> Backend:
+    return backend_named("numpy")
+
+
+def measure(be: Backend, model: Model, spelling: Spelling, batch: pa.Table) -> Residuals:
+    scores = transformed(be, model.fitted, spelling.values(batch, model.fitted))
+    return residuals_of(be, scores, spelling.fits(batch, model), model.locations, model.covariances)
+
+
+def _without_groups(model: Model, spelling: Spelling, sample: pa.Table) -> list[Column] | None:
+    """Fit the transforms again if a group was among the rows that they were fitted to."""
+    residuals = measure(_host(), model, spelling, sample)
+    grouped = rules.group_numbers(residuals, rules.find_groups(residuals)) > 0
+    if grouped.mean() < 0.01:
+        return None
+    changed = {}
+    for column, values in zip(model.fitted, spelling.values(sample, model.fitted), strict=True):
+        assert column.limits is not None
+        trusted = values[~grouped & (values >= column.limits[0]) & (values <= column.limits[1])]
+        if len(trusted) >= 10:
+            changed[column.name] = replace(column, transform=fit_transform(trusted))
+    return [changed.get(column.name, column) for column in model.columns]
+
+
+def _with_segments(
+    model: Model, request: Request, workers: Workers, drawn: Drawn, spelling: Spelling
+) -> Model:
+    table, names = drawn.table, list(drawn.sizes)
+    scores = transformed(_host(), model.fitted, spelling.values(table, model.fitted))
+    index = look_up(spelling.segments(table, request.by), {n: i for i, n in enumerate(names)}, 0)
+    weights = spelling.weights(table, request.weights)
+    found = dict(
+        zip(
+            names,
+            fit_segments(workers, request.method, scores, weights, index, len(names)),
+            strict=True,
+        )
+    )
+    own = {name: fit for name, fit in found.items() if not isinstance(fit, str)}
+    return replace(
+        model,
+        by=request.by,
+        segments={**dict.fromkeys(names, 0), **{name: i for i, name in enumerate(own, start=1)}},
+        borrowed={name: why for name, why in found.items() if isinstance(why, str)},
+        locations=np.stack([model.locations[0], *(fit[0] for fit in own.values())]),
+        covariances=np.stack([model.covariances[0], *(fit[1] for fit in own.values())]),
+    )
+
+
+def _inner_sums(
+    model: Model, spelling: Spelling, weights: str | None, be: Backend, batch: pa.Table
+) -> Any:
+    """Sum (1, offset) times itself over the complete rows inside the pooled fit's cutoff."""
+    residuals, width = measure(be, model, spelling, batch), len(model.fitted)
+    inner = (residuals.present == width) & (
+        residuals.distances**2 <= chi2_quantile(width, REWEIGHTING_LEVEL)
+    )
+    mass = inner * (1.0 if weights is None else spelling.weights(batch, weights))
+    u = np.concatenate([np.ones((1, len(mass))), residuals.offsets])
+    return _host().weighted_gram(u[None], mass[None, None])[0, 0]
+
+
+def _refined(
+    model: Model, book: Book, request: Request, workers: Workers, spelling: Spelling, rows: int
+) -> Model:
+    """Reweight the sample's pooled fit once more, on every row of the book."""
+    names = [*(column.name for column in model.fitted), *filter(None, [request.weights])]
+    task = partial(_inner_sums, model, spelling, request.weights)
+    sums = sum(
+        workers.map(
+            task, book.batches(list(dict.fromkeys(names))), "Refining", book.batch_count(rows)
+        )
+    )
+    moments, width = sums / sums[0, 0], len(model.fitted)
+    shift = moments[0, 1:]
+    factor = REWEIGHTING_LEVEL / special.chdtr(width + 2, chi2_quantile(width, REWEIGHTING_LEVEL))
+    covariance = factor * (moments[1:, 1:] - np.outer(shift, shift))
+    # The cutoff may shed the last rows off a tie, and then the sample's fit is the sounder.
+    if np.linalg.eigvals(np.linalg.solve(model.covariances[0], covariance)).real.min() < 0.2:
+        return model
+    return replace(model, locations=model.locations + shift, covariances=covariance[None])
+
+
+def _described(
+    group: Group, members: Any, model: Model, residuals: Residuals, values: Any
+) -> Group:
+    """Say which columns set a group apart, in the book's own units."""
+    strength = np.abs(np.median(residuals.scores[:, members], axis=1))
+    parts = []
+    for j in np.argsort(-strength)[:3]:
+        theirs, column = values[j, members][~np.isnan(values[j, members])], model.fitted[j]
+        if len(theirs) and strength[j] >= 0.7 * strength.max():
+            parts.append(
+                f"{column.name} around {short(np.median(theirs))} (usually {short(column.usual)})"
+            )
+    return replace(group, description=" with ".join(parts))
+
+
+def p_values_of(residuals: Residuals) -> Any:
+    return special.chdtrc(np.maximum(residuals.present, 1), residuals.distances**2)
+
+
+def _with_rule(model: Model, request: Request, spelling: Spelling, sample: pa.Table) -> Model:
+    if request.rule == "chi2":
+        return replace(model, p_cutoff=request.alpha)
+    residuals = measure(_host(), model, spelling, sample)
+    if request.rule == "fdr":
+        p_values = p_values_of(residuals)
+        found = _host().run(rejections, p_values, None, alpha=request.alpha, control="fdr")
+        return replace(
+            model,
+            p_cutoff=request.alpha * max(1, int(found.sum())) / int(np.isfinite(p_values).sum()),
+        )
+    groups, values = rules.find_groups(residuals), spelling.values(sample, model.fitted)
+    membership = rules.group_numbers(residuals, groups)
+    described = (
+        _described(g, membership == k, model, residuals, values)
+        for k, g in enumerate(groups, start=1)
+    )
+    return replace(
+        model, groups=tuple(described), reach=rules.trusted_reach(residuals, membership > 0)[0]
+    )
+
+
+def learn(book: Book, request: Request, workers: Workers) -> tuple[Model, Spelling, Drawn]:
+    roles = request.roles()
+    if twice := [name for name in request.columns if name in (*request.ids, *request.by)]:
+        raise ValueError(f"{twice[0]} cannot be fitted, since it is {roles[twice[0]]}.")
+    offered = request.columns or [name for name in book.schema.names if name not in roles]
+    candidates = [
+        name for name in offered if numbers.may_hold_numbers(book.schema.field(name).type)
+    ]
+    needed = list(dict.fromkeys([*candidates, *roles])) or book.schema.names[:1]
+    drawn = draw(book, needed, request.by, fill_segments=True)
+    columns, spelling = _audit(book, request, drawn, candidates)
+    sample = drawn.table.filter(drawn.uniform)
+    model = _pooled_model(book, request, workers, columns, sample, spelling)
+    if request.rule == "cell" and (refitted := _without_groups(model, spelling, sample)):
+        model = _pooled_model(book, request, workers, refitted, sample, spelling)
+    if request.by:
+        model = _with_segments(model, request, workers, drawn, spelling)
+    elif sample.num_rows < drawn.rows and request.method != "classical":
+        model = _refined(model, book, request, workers, spelling, drawn.rows)
+    model = replace(
+        model, method=request.method, rule=request.rule, ids=request.ids, rows=drawn.rows
+    )
+    return _with_rule(model, request, spelling, sample), spelling, drawn
