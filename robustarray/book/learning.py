@@ -129,7 +129,9 @@ def _pooled_model(
             )
             if not fits.flat.any():
                 unset = np.ones((2, width))
-                return Model(tuple(columns), (), {}, {}, fits.locations, fits.covariances, unset)
+                return Model(
+                    tuple(columns), (), {}, {}, fits.locations, fits.covariances, unset, unset
+                )
             dropped, why = (
                 list(np.flatnonzero(fits.flat[0])),
                 "on most rows, other columns determine it",
@@ -258,9 +260,9 @@ def _with_rule(model: Model, request: Request, spelling: Spelling, sample: pa.Ta
         _described(g, membership == k, model, residuals, values)
         for k, g in enumerate(groups, start=1)
     )
-    return replace(
-        model, groups=tuple(described), reach=rules.trusted_reach(residuals, membership > 0)[0]
-    )
+    reach, trusted = rules.trusted_reach(residuals, membership > 0)
+    fences = rules.fences(transformed(_host(), model.fitted, values), trusted)
+    return replace(model, groups=tuple(described), reach=reach, fences=fences)
 
 
 def learn(book: Book, request: Request, workers: Workers) -> tuple[Model, Spelling, Drawn]:

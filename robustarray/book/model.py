@@ -74,7 +74,9 @@ class Model:
     locations, covariances : arrays of shapes (fits, p) and (fits, p, p)
         In the transformed units.
     reach : array of shape (2, p)
-        The 1st and 99th percentiles of each column's residual, as distances from zero.
+        Half the residual at which a cell is flagged, below and above.
+    fences : array of shape (2, p)
+        The transformed values beyond which a cell is flagged, whatever its row.
     p_cutoff : float or None
         Under a textbook rule, the largest p-value flagged.
     """
@@ -86,6 +88,7 @@ class Model:
     locations: Any
     covariances: Any
     reach: Any
+    fences: Any
     groups: tuple[Group, ...] = ()
     p_cutoff: float | None = None
     method: str = "mcd"
@@ -130,17 +133,15 @@ def read_model(path: Path) -> Model:
         version = content.pop("version")
         if version == VERSION:
             arrays = {
-                k: np.array(content.pop(k), float) for k in ("locations", "covariances", "reach")
+                k: np.array(content.pop(k), float)
+                for k in ("locations", "covariances", "reach", "fences")
             }
             content["columns"] = [_column(fields) for fields in content["columns"]]
             content["groups"] = [Group(**_tuples(fields)) for fields in content["groups"]]
             model = Model(**_tuples(content), **arrays)
             fits, width = 1 + max(model.segments.values(), default=0), len(model.fitted)
-            if [a.shape for a in arrays.values()] != [
-                (fits, width),
-                (fits, width, width),
-                (2, width),
-            ]:
+            shapes = [(fits, width), (fits, width, width), (2, width), (2, width)]
+            if [array.shape for array in arrays.values()] != shapes:
                 raise ValueError("its arrays do not match its columns")
             return model
     except (ValueError, KeyError, TypeError, AttributeError) as error:

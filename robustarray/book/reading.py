@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial, reduce
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -25,6 +25,8 @@ MAX_COLUMNS = 2000
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz")
 PARQUET_SUFFIXES = (".parquet", ".pq")
 EXCEL_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+HEADER_SEARCH_ROWS = 50
+_NUMBER = re.compile(r"[+-]?[\d.,]*\d")
 
 Batches = Callable[[list[str], int], Iterator[pa.Table]]
 
@@ -105,24 +107,73 @@ def _readable(name: str) -> Iterator[None]:
         raise ValueError(f"Cannot read {name}: {cause}") from error
 
 
-def _text_relation(path: Path) -> Any:
-    """Read every cell as text, so that ids keep their zeros and no cell is guessed at."""
+def _text_relation(path: Path, separator: str | None) -> Any:
+    """Read every cell as text, so that ids keep their zeros. Only a short line gives nulls."""
     connection = require("duckdb", "book").connect()
     connection.execute("SET enable_progress_bar = false")
     # DuckDB takes the name as a pattern.
     literal = "".join(f"[{c}]" if c in "*?[" else c for c in str(path))
-    return connection.read_csv(literal, all_varchar=True, header=True, comment="")
+    return connection.read_csv(
+        literal, all_varchar=True, header=False, sep=separator, comment="", null_padding=True,
+        na_values="\x01", parallel=False,
+    )  # fmt: skip
 
 
-def _without_blank_rows(batch: pa.Table) -> pa.Table:
-    if any(column.null_count == 0 for column in batch.columns):
-        return batch
-    return batch.filter(reduce(pc.or_, map(pc.is_valid, batch.columns)))
+def _header(rows: Sequence[Sequence[str | None]]) -> tuple[int, list[str]]:
+    """Find the fullest row above the first one of numbers, below any title, and its names."""
+    filled = [{cell.strip() for cell in row if cell} - {""} for row in rows]
+    widest = max(map(len, filled), default=0)
+    wide = [k for k, cells in enumerate(filled) if 2 * len(cells) > widest] or [0]
+    numeric = [k for k in wide[1:] if any(_NUMBER.fullmatch(cell) for cell in filled[k])]
+    place = max(
+        (k for k in wide if k < min(numeric, default=wide[0] + 1)), key=lambda k: len(filled[k])
+    )
+    names = [cell if cell and cell.strip() else f"column{j}" for j, cell in enumerate(rows[place])]
+    return place, names
 
 
-def _text_batches(path: Path, columns: list[str], size: int) -> Iterator[pa.Table]:
-    for batch in _text_relation(path).to_arrow_reader(size):
-        yield _without_blank_rows(pa.Table.from_batches([batch])).select(columns)
+def _text_batches(
+    path: Path, separator: str | None, skip: int, names: list[str], columns: list[str], size: int
+) -> Iterator[pa.Table]:
+    seen = 0
+    for read in _text_relation(path, separator).to_arrow_reader(size):
+        batch, skip = (
+            pa.Table.from_batches([read.slice(min(skip, len(read)))]),
+            max(0, skip - len(read)),
+        )
+        blank = pa.repeat(True, len(batch))
+        for cells in batch.columns:
+            if pc.any(blank).as_py():
+                blank = pc.and_(
+                    blank, pc.fill_null(pc.equal(pc.utf8_trim_whitespace(cells), ""), True)
+                )
+        batch = batch.filter(pc.invert(blank)).rename_columns(names)
+        if (last := batch[names[-1]]).null_count:
+            row = seen + pc.index(last.is_null(), True).as_py() + 1
+            raise ValueError(
+                f"Cannot read {path.name}: row {row:,} has fewer cells than the {len(names)} that "
+                "others have. The file may be cut off, or a cell may lack its quotes."
+            )
+        seen += len(batch)
+        yield pa.table(
+            {name: pc.if_else(pc.equal(batch[name], ""), None, batch[name]) for name in columns}
+        )
+
+
+def _open_text(path: Path, separator: str | None = None) -> Book:
+    if not (first_rows := _text_relation(path, separator).limit(HEADER_SEARCH_ROWS).fetchall()):
+        raise ValueError(f"{path.name} is empty.")
+    place, names = _header(first_rows)
+    # Decimal commas can outnumber the true separators, and be taken for them.
+    for other in ";\t|" if separator is None else "":
+        if all(any(other in cell for cell in row if cell) for row in first_rows[place:] if row[0]):
+            return _open_text(path, other)
+    if first_rows[place][-1] is None or (place and all(map(_NUMBER.fullmatch, names))):
+        raise ValueError(f"Cannot read {path.name}: a row has more cells than the header has names.")
+    schema = pa.schema((name, pa.string()) for name in names)
+    return Book(
+        path.name, schema, partial(_text_batches, path, separator, place + 1, names), None, path, is_text=True
+    )
 
 
 def _parquet_batches(
@@ -182,7 +233,7 @@ def _in_memory(name: str, table: pa.Table, path: Path | None = None) -> Book:
 
 
 def _open_sheet(path: Path) -> Book:
-    """Read the first sheet with cells as text, from the first row that spans most of its width."""
+    """Read the largest sheet, as text."""
 
     def text(cell: Any) -> str | None:
         return (
@@ -194,15 +245,14 @@ def _open_sheet(path: Path) -> Book:
         )
 
     workbook = require("python_calamine", "book").CalamineWorkbook.from_path(path)
-    sheets = (workbook.get_sheet_by_name(name).to_python() for name in workbook.sheet_names)
+    sheets = map(workbook.get_sheet_by_name, workbook.sheet_names)
+    largest = max(sheets, key=lambda sheet: sheet.height * sheet.width)
     rows = [
-        [*map(text, row)] for row in next(filter(None, sheets), []) if any(c != "" for c in row)
+        [*map(text, row)] for row in largest.to_python() if any(c != "" for c in row)
     ]
     if not rows:
         raise ValueError(f"{path.name} is empty.")
-    filled = [len(row) - row.count(None) for row in rows[:50]]
-    header = next(k for k, count in enumerate(filled) if 2 * count > max(filled))
-    names = [name or f"column{j}" for j, name in enumerate(rows[header])]
+    header, names = _header(rows[:HEADER_SEARCH_ROWS])
     columns = [
         pa.array([row[j] for row in rows[header + 1 :]], pa.string()) for j in range(len(names))
     ]
@@ -221,8 +271,7 @@ def _open_file(path: Path) -> Book:
         if lowered.endswith(EXCEL_SUFFIXES):
             return _open_sheet(path)
         if lowered.endswith(TEXT_SUFFIXES):
-            schema = pa.schema((column, pa.string()) for column in _text_relation(path).columns)
-            return Book(name, schema, partial(_text_batches, path), None, path, is_text=True)
+            return _open_text(path)
     raise ValueError(
         f"Cannot read {name}: the name must end in .csv, .csv.gz, .tsv, .parquet or .xlsx."
     )

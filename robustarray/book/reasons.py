@@ -19,7 +19,7 @@ NEARLY_AS_LARGE = 0.85
 def rounded(values: Any, digits: int = 3) -> Any:
     """Round to significant digits, but never past the units of a number below 10,000."""
     size = np.floor(np.log10(np.where(values == 0, 1.0, np.abs(values))))
-    places = np.clip(np.where(size == 3, 0, digits - 1 - size), -300, 300)
+    places = np.clip(np.maximum(digits - 1 - size, np.where(size == 3, 0, -300)), -300, 300)
     up, down = 10.0 ** np.maximum(places, 0), 10.0 ** np.maximum(-places, 0)
     return np.round(values * up / down) * down / up + 0.0
 
@@ -29,7 +29,7 @@ def short(value: Any) -> str:
 
 
 def _text(values: Any) -> Any:
-    return pa.array(values).cast(pa.string())
+    return pa.array(rounded(values, 10)).cast(pa.string())
 
 
 def _expected(column: Column, values: Any) -> Any:
@@ -51,17 +51,24 @@ def _one_cell(model: Model, names: Any, values: Any, predicted: Any, which: Any)
 
 
 def cell_reasons(
-    model: Model, names: list[str], values: Any, scores: Any, residuals: Residuals, rows: Any
+    model: Model,
+    names: list[str],
+    values: Any,
+    scores: Any,
+    residuals: Residuals,
+    rows: Any,
+    blamed: Any,
 ) -> Any:
-    """Name the cell of each of the `rows` that its other cells explain least."""
+    """Name the cell of each of the `rows` that its other cells explain least, or that is `blamed`."""
     precisions = np.broadcast_to(residuals.precisions, values.shape)[:, rows]
     pulls, values, spelled = residuals.pulls[:, rows], values[:, rows], pa.array(names)
     sizes = np.where(np.isnan(values), -1.0, np.abs(pulls) / np.sqrt(precisions))
     predicted, each = scores[:, rows] - pulls / precisions, np.arange(len(rows))
-    first = sizes.argmax(axis=0)
+    first = np.where(blamed[rows] >= 0, blamed[rows], sizes.argmax(axis=0))
     largest, sizes[first, each] = sizes[first, each], -1.0
     second = sizes.argmax(axis=0)
     close = sizes[second, each] >= NEARLY_AS_LARGE * largest
+    close &= blamed[rows] < 0
     other = _one_cell(model, spelled, values, predicted, np.where(close, second, first))
     reason = _one_cell(model, spelled, values, predicted, first)
     return pc.if_else(close, pc.binary_join_element_wise(reason, other, "; or "), reason)

@@ -12,6 +12,7 @@ from robustarray.book.residuals import Residuals
 
 # A cell is flagged at this multiple of its column's 1st or 99th percentile.
 CELL_RATIO = 2.0
+LEAST_CELL_RATIO, SHARE_BEYOND_LIMIT = 1.6, 0.0012
 MIN_GROUP_SHARE, MIN_GROUP_ROWS = 0.005, 15
 MAX_CANDIDATES, MAX_DIRECTIONS = 1500, 16
 SAME_DIRECTION, MEMBER_DIRECTION = 0.75, 0.5
@@ -39,16 +40,30 @@ def trusted_reach(residuals: Residuals, grouped: Any) -> tuple[Any, Any]:
     for _ in range(30):
         for j, (values, rows) in enumerate(zip(ascending, order, strict=True)):
             if len(known := values[trusted[rows] & (values != 0)]):
-                reach[:, j] = np.maximum(
-                    least, [-known[len(known) // 100], known[-1 - len(known) // 100]]
-                )
+                rank = min(max(2, len(known) // 100), len(known) - 1)
+                reach[:, j] = np.maximum(least, [-known[rank], known[-1 - rank]])
         grown = trusted | (
             (cell_ratios(scores, reach).max(axis=0) <= CELL_RATIO) & ~np.isnan(distances)
         )
         if grown.sum() == trusted.sum():
             break
         trusted = grown
-    return reach, trusted
+    # Where tails are light, the limit comes in for as long as few trusted rows pass it.
+    usual = np.quantile(cell_ratios(scores[:, trusted], reach).max(axis=0), 1 - SHARE_BEYOND_LIMIT)
+    tightening = np.clip(usual, LEAST_CELL_RATIO, CELL_RATIO) / CELL_RATIO
+    return reach * (tightening if trusted.sum() * SHARE_BEYOND_LIMIT >= 3 else 1), trusted
+
+
+def fences(scores: Any, trusted: Any) -> Any:
+    """Bound each transformed column by carrying on from its 10th and 1st percentiles, ``(2, p)``.
+
+    This catches a value past a hard edge, such as a driver of four, whose residual is modest.
+    """
+    levels = [[0.1, 0.9], [0.01, 0.99], [0.0005, 0.9995]]
+    inner, outer, last = np.nan_to_num(np.nanquantile(scores[:, trusted], levels, axis=1))
+    side = np.array([[-1], [1]])
+    step = np.maximum(side * (outer - inner), 0.1 + 10 / trusted.sum() ** 0.5)
+    return side * np.maximum(side * outer + 2 * step, side * last + step / 2)
 
 
 def _valley(reach: Any, least_rows: float) -> float | None:

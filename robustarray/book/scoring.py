@@ -48,19 +48,22 @@ def score_batch(model: Model, spelling: Spelling, be: Backend, batch: pa.Table) 
     every = spelling.values(batch, [*model.fitted, *model.checked])
     values = every[:width]
     scores = transformed(be, model.fitted, values)
-    residuals = residuals_of(
-        be, scores, spelling.fits(batch, model), model.locations, model.covariances
-    )
+    fits, blamed = spelling.fits(batch, model), np.full(count, -1)
+    residuals = residuals_of(be, scores, fits, model.locations, model.covariances)
     p_values = p_values_of(residuals)
     groups = rules.group_numbers(residuals, model.groups)
     if model.p_cutoff is None:
         severity = rules.cell_ratios(residuals.scores, model.reach).max(axis=0)
-        flagged = (severity > rules.CELL_RATIO) | (groups > 0)
+        outside = (scores < model.fences[0][:, None]) | (scores > model.fences[1][:, None])
+        # The fences are the whole book's, so a segment with its own fit may lie beyond them.
+        fenced = np.flatnonzero(outside.any(axis=0) & (severity <= rules.CELL_RATIO) & (fits == 0))
+        blamed[fenced], severity[fenced] = outside[:, fenced].argmax(axis=0), rules.CELL_RATIO
+        flagged = (severity >= rules.CELL_RATIO) | (groups > 0)
     else:
         severity, flagged = residuals.distances.copy(), p_values <= model.p_cutoff
 
     names = [spelling.names[column.name] for column in model.fitted]
-    texts = [cell_reasons(model, names, values, scores, residuals, np.flatnonzero(flagged))]
+    texts = [cell_reasons(model, names, values, scores, residuals, np.flatnonzero(flagged), blamed)]
     if groups.any():
         number = groups[flagged]
         titles = pa.array(["", *(f"group {k}: " for k in range(1, len(model.groups) + 1))])
