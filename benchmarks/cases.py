@@ -67,6 +67,14 @@ MCD_LOOP = R(
 )
 MCD_SHAPES = [(75, 3), (1000, 5), (10_000, 10), (100_000, 10), (100_000, 30), (1_000_000, 10)]
 SCALES = {ra.mad: "mad", ra.qn: "Qn", ra.sn: "Sn", ra.tau_scale: "scaleTau2"}
+RRCOV = {
+    ra.s_scatter: "CovSest(x)",
+    ra.mm_scatter: "CovMMest(x)",
+    ra.mve: "CovMve(x)",
+    ra.ogk: "CovOgk(x)",
+    ra.det_mcd: "CovMcd(x, nsamp = 'deterministic')",
+    ra.mrcd: "CovMrcd(x)",
+}
 
 CASES = [
     *(Case("mcd", shape, ra.mcd, MCD_PEERS, objective) for shape in MCD_SHAPES),
@@ -80,6 +88,21 @@ CASES = [
             location_error,
         )
         for shape in [(1000, 5), (10_000, 10), (100_000, 10)]
+    ),
+    *(
+        Case(
+            ours.__name__,
+            shape,
+            ours,
+            {call.split("(")[0]: R(call, R_LOCATION_ERROR)},
+            location_error,
+        )
+        for ours, call in RRCOV.items()
+        for shape in [(200, 5), (100, 200) if ours is ra.mrcd else (10_000, 10)]
+    ),
+    *(
+        Case(ours.__name__, (100_000, 10), ours, {}, location_error)
+        for ours in (ra.forward_search, ra.m_scatter, ra.gk, ra.classical)
     ),
     *(
         Case(

@@ -19,8 +19,10 @@ array_api_strict.set_array_api_strict_flags(boolean_indexing=False, data_depende
 
 EAGER = ("numpy", "strict", "jax", "cupy", "jax-gpu")
 EVERY = (*EAGER, "jax-jit")
-ROBUST = (ra.mcd, ra.stahel_donoho)
-SCATTER = (ra.classical, *ROBUST)
+MAIN = (ra.classical, ra.mcd, ra.stahel_donoho)
+EQUIVARIANT = (*MAIN, ra.m_scatter, ra.mve, ra.s_scatter, ra.mm_scatter)
+SCATTER = (*EQUIVARIANT, ra.gk, ra.ogk, ra.det_mcd, ra.mrcd, ra.forward_search)
+ROBUST = SCATTER[1:]
 
 
 def name_of(value):

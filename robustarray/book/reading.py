@@ -169,10 +169,17 @@ def _open_text(path: Path, separator: str | None = None) -> Book:
         if all(any(other in cell for cell in row if cell) for row in first_rows[place:] if row[0]):
             return _open_text(path, other)
     if first_rows[place][-1] is None or (place and all(map(_NUMBER.fullmatch, names))):
-        raise ValueError(f"Cannot read {path.name}: a row has more cells than the header has names.")
+        raise ValueError(
+            f"Cannot read {path.name}: a row has more cells than the header has names."
+        )
     schema = pa.schema((name, pa.string()) for name in names)
     return Book(
-        path.name, schema, partial(_text_batches, path, separator, place + 1, names), None, path, is_text=True
+        path.name,
+        schema,
+        partial(_text_batches, path, separator, place + 1, names),
+        None,
+        path,
+        is_text=True,
     )
 
 
@@ -247,9 +254,7 @@ def _open_sheet(path: Path) -> Book:
     workbook = require("python_calamine", "book").CalamineWorkbook.from_path(path)
     sheets = map(workbook.get_sheet_by_name, workbook.sheet_names)
     largest = max(sheets, key=lambda sheet: sheet.height * sheet.width)
-    rows = [
-        [*map(text, row)] for row in largest.to_python() if any(c != "" for c in row)
-    ]
+    rows = [[*map(text, row)] for row in largest.to_python() if any(c != "" for c in row)]
     if not rows:
         raise ValueError(f"{path.name} is empty.")
     header, names = _header(rows[:HEADER_SEARCH_ROWS])

@@ -4,6 +4,7 @@ from robustarray._backend.choice import require
 
 require("matplotlib", "plot")
 
+from robustarray.plot.forward_search import forward, random_starts  # noqa: E402
 from robustarray.plot.scatter import (  # noqa: E402
     chi2_qq,
     distance_distance,
@@ -17,6 +18,8 @@ __all__ = [
     "chi2_qq",
     "distance_distance",
     "distances",
+    "forward",
     "influence_check",
+    "random_starts",
     "tolerance_ellipse",
 ]

@@ -104,12 +104,15 @@ def mm_scatter(
     >>> round(float(ra.mm_scatter(x).tuning), 4)
     6.0963
     """
-    target = (
-        options.number("efficiency", efficiency, 0.5, 0.999),
-        options.choice("efficiency_of", efficiency_of, ("shape", "location")),
-    )
+    target = efficiency_target(efficiency, efficiency_of)
     problem = pose(x, weights, nan_policy, backend, spare_rows=2, max_columns=MAX_COLUMNS)
     return _solve(problem, "mm_scatter", seed, n_starts, breakdown, target)
+
+
+def efficiency_target(efficiency: float, of: str) -> tuple[float, str]:
+    return options.number("efficiency", efficiency, 0.5, 0.999), options.choice(
+        "efficiency_of", of, ("shape", "location")
+    )
 
 
 def _solve(

@@ -3,7 +3,14 @@
 Each function has its estimator's name and options, and takes points in place of data.
 """
 
-from robustarray.theory.multivariate import ScatterInfluence, classical, mcd
+from robustarray.theory.multivariate import (
+    ScatterInfluence,
+    classical,
+    m_scatter,
+    mcd,
+    mm_scatter,
+    s_scatter,
+)
 from robustarray.theory.normal import efficiency, normal_sample
 from robustarray.theory.one_variable import (
     m_location,
@@ -24,11 +31,14 @@ __all__ = [
     "efficiency",
     "m_location",
     "m_scale",
+    "m_scatter",
     "mad",
     "mcd",
     "median",
+    "mm_scatter",
     "normal_sample",
     "qn",
+    "s_scatter",
     "sn",
     "tau_scale",
     "trimmed_mean",

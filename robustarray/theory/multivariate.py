@@ -13,6 +13,9 @@ from scipy import special
 
 from robustarray._core import options
 from robustarray._core.calibration import REWEIGHTING_LEVEL, chi2_quantile
+from robustarray._core.rho import limits_for_breakdown, limits_for_efficiency, truncated_moments
+from robustarray.scatter.bisquare import efficiency_target
+from robustarray.scatter.huber import LEVEL as HUBER_LEVEL
 
 
 class ScatterInfluence(NamedTuple):
@@ -77,3 +80,42 @@ def mcd(
             + flux * (edge / (p * second) - 1 / level) * size
         )
     return _equivariant(x, location, shape, size)
+
+
+def m_scatter(at: Any) -> ScatterInfluence:
+    """Give the influence of rows ``(m, p)`` on Huber's M-estimator."""
+    x, s, p = _points(at)
+    edge = chi2_quantile(p, HUBER_LEVEL)
+    second, fourth = special.chdtr([p + 2, p + 4], edge)
+    weights = edge / np.maximum(s, edge)
+    far_roots = np.sqrt(2 * edge) * special.poch(p / 2, 0.5) * special.chdtrc(p + 1, edge)
+    location = p * np.sqrt(weights) / (p * second + far_roots)
+    shape = (p + 2) * weights / ((p + 2) * fourth + edge * (1 - second))
+    size = (weights * s - p * second - (1 - HUBER_LEVEL) * edge) / (p * second)
+    return _equivariant(x, location, shape, size)
+
+
+def _bisquare(at: Any, breakdown: float, gentler: float) -> ScatterInfluence:
+    """Take the size from the S-estimator, and the rest from weights with a `gentler` limit."""
+    x, s, p = _points(at)
+    limit = limits_for_breakdown(p, options.breakdown(breakdown))[p]
+    rho = 1 - np.maximum(1 - s / limit, 0) ** 3
+    size = (rho - breakdown) / (3 * np.dot([0, 1, -2, 1], truncated_moments(p, limit, 4)))
+    limit = max(limit, gentler)
+    weights, moments = np.maximum(1 - s / limit, 0) ** 2, truncated_moments(p, limit, 5)
+    location = p * weights / (limit * np.dot([1, -2, 1], moments[1:4]))
+    shape = p * (p + 2) * weights / (limit**2 * np.dot([1, -2, 1], moments[2:]))
+    return _equivariant(x, location, shape, size)
+
+
+def s_scatter(at: Any, *, breakdown: float = 0.5) -> ScatterInfluence:
+    """Give the influence of rows ``(m, p)`` on the bisquare S-estimator (Lopuhaa, 1989)."""
+    return _bisquare(at, breakdown, 0.0)
+
+
+def mm_scatter(
+    at: Any, *, efficiency: float = 0.95, efficiency_of: str = "shape", breakdown: float = 0.5
+) -> ScatterInfluence:
+    """Give the influence of rows ``(m, p)`` on the MM-estimator."""
+    p, target = _points(at)[2], efficiency_target(efficiency, efficiency_of)
+    return _bisquare(at, breakdown, limits_for_efficiency(p, *target)[p])

@@ -79,7 +79,9 @@ def test_a_row_with_missing_cells_is_scored_on_the_others():
     book.iloc[0], book.iloc[1] = np.nan, [9, np.nan, -9, np.nan]
     found = ra.screen(book)
     model, distances = found.model, found.table.distance
-    scores = (book - [c.transform.centre for c in model.fitted]) / [c.transform.scale for c in model.fitted]
+    scores = (book - [c.transform.centre for c in model.fitted]) / [
+        c.transform.scale for c in model.fitted
+    ]
     for row in range(1, 60):
         known = scores.iloc[row].notna().to_numpy()
         offset = (scores.iloc[row] - model.locations[0])[known]
@@ -208,7 +210,12 @@ def test_a_cluster_agrees_though_a_worker_dies(monkeypatch):
     book, _ = motor(30_000)
     monkeypatch.setattr(reading, "BATCH_ROWS", 1000)
     expected = ra.screen(book, by="region", **ROLES).table
-    settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    settings = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
     with LocalCluster(**settings) as cluster, Client(cluster) as client:
         victim, submit, submitted = min(client.run(os.getpid).values()), client.submit, []
 
@@ -220,7 +227,9 @@ def test_a_cluster_agrees_though_a_worker_dies(monkeypatch):
             return submit(*arguments, **options)
 
         monkeypatch.setattr(client, "submit", submit_then_kill)
-        pd.testing.assert_frame_equal(ra.screen(book, by="region", client=client, **ROLES).table, expected)
+        pd.testing.assert_frame_equal(
+            ra.screen(book, by="region", client=client, **ROLES).table, expected
+        )
         assert len(submitted) > 20
         by_address = ra.screen(book, by="region", client=cluster.scheduler_address, **ROLES)
         pd.testing.assert_frame_equal(by_address.table, expected)
@@ -232,4 +241,6 @@ def test_transform_is_yeo_johnson_inside_its_knots_and_can_be_undone(power):
     y = bent(backend_named("numpy"), x, power, -2.0, 3.0)
     assert_allclose(y[14:25], stats.yeojohnson(x[14:25], power))
     assert_allclose(np.diff(y[25:], 2), 0, atol=1e-12)
-    assert_allclose(original_units(Transform(5.0, 2.0, power, (-2.0, 3.0)), y), 5 + 2 * x, atol=1e-9)
+    assert_allclose(
+        original_units(Transform(5.0, 2.0, power, (-2.0, 3.0)), y), 5 + 2 * x, atol=1e-9
+    )

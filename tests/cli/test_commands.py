@@ -44,10 +44,14 @@ def test_rows_come_out_as_they_went_in(book):
     assert main(["score", "m.json", "book.csv", "--out", "again.csv.gz"]) == 0
     written = Path("out.csv").read_text()
     assert gzip.decompress(Path("again.csv.gz").read_bytes()).decode() == written
-    before, after = (list(csv.reader(t.splitlines())) for t in (Path("book.csv").read_text(), written))
+    before, after = (
+        list(csv.reader(t.splitlines())) for t in (Path("book.csv").read_text(), written)
+    )
     assert [row[:-6] for row in after] == before
     flags("book.csv")
-    pd.testing.assert_frame_equal(pd.read_parquet("out.parquet")[book.columns], book, check_dtype=False)
+    pd.testing.assert_frame_equal(
+        pd.read_parquet("out.parquet")[book.columns], book, check_dtype=False
+    )
 
 
 def written(book, **options):
@@ -92,7 +96,9 @@ def test_other_formats(book):
 
 def test_a_doubtful_comma_is_asked_about(capsys):
     rng = np.random.default_rng(0)
-    pd.DataFrame({"a": [f"{v:,}" for v in rng.integers(1000, 3000, 99)]}).assign(b=rng.integers(0, 50, 99)).to_csv("a.csv", index=False)
+    pd.DataFrame({"a": [f"{v:,}" for v in rng.integers(1000, 3000, 99)]}).assign(
+        b=rng.integers(0, 50, 99)
+    ).to_csv("a.csv", index=False)
     assert main(["screen", "a.csv"]) == 2
     assert "--decimal" in capsys.readouterr().err
     assert main(["screen", "a.csv", "--decimal", "."]) == 0
@@ -128,7 +134,9 @@ def test_bad_input_gets_one_line_and_changes_nothing(book, capsys, command, caus
         "cut.parquet": book.to_parquet()[:-50],
         "cut.csv.gz": gzip.compress(text)[:-2000],
         "cut.xlsx": Path("cut.xlsx").read_bytes()[:-500],
-        "wide.csv": pd.DataFrame(np.random.default_rng(0).random((30, 101))).to_csv(index=False).encode(),
+        "wide.csv": pd.DataFrame(np.random.default_rng(0).random((30, 101)))
+        .to_csv(index=False)
+        .encode(),
     }
     for name, content in files.items():
         Path(name).write_bytes(content)
@@ -146,7 +154,10 @@ def test_a_failure_leaves_earlier_outputs_as_they_were(book, monkeypatch):
     Path("out.csv").write_text("last month")
     monkeypatch.setattr(screening.Screening, "save", full_disk)
     assert main(["screen", "book.csv", "--out", "out.csv", "--save", "m.json"]) == 2
-    assert (sorted(os.listdir()), Path("out.csv").read_text()) == (["book.csv", "out.csv"], "last month")
+    assert (sorted(os.listdir()), Path("out.csv").read_text()) == (
+        ["book.csv", "out.csv"],
+        "last month",
+    )
 
 
 def test_formulas_stay_text_in_csv_and_numbers_stay_numbers(book):
@@ -168,7 +179,14 @@ def test_report_in_a_browser(book, tmp_path):
     quiet = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
              "--disable-component-update", "--disable-sync", f"--user-data-dir={tmp_path}/profile"]  # fmt: skip
     as_root = ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
-    command = [browser, "--headless", *quiet, *as_root, "--dump-dom", (tmp_path / "report.html").as_uri()]
+    command = [
+        browser,
+        "--headless",
+        *quiet,
+        *as_root,
+        "--dump-dom",
+        (tmp_path / "report.html").as_uri(),
+    ]
     shown = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
     assert "<title>Screening of the table</title>" in shown
     assert shown.count("<img") == shown.count('src="data:image/png') == 3

@@ -7,10 +7,10 @@ from scipy import stats
 
 import robustarray as ra
 from benchmarks.classic import cars
-from tests.support import SCATTER, name_of, shifted
+from tests.support import MAIN, SCATTER, name_of, quietly, shifted
 
 
-@pytest.mark.parametrize("estimator", SCATTER, ids=name_of)
+@pytest.mark.parametrize("estimator", MAIN, ids=name_of)
 @pytest.mark.parametrize(
     ("samples", "n", "p"),
     [(300, 30, 5), (120, 60, 10), (150, 200, 2), (60, 200, 5), (2, 10_000, 10)],
@@ -20,6 +20,15 @@ def test_flags_and_bias(estimator, samples, n, p):
     assert 0.015 <= fits.outliers().mean() <= 0.04
     if n >= 200:
         assert abs(np.diagonal(fits.covariance, 0, 1, 2).mean() - 1) <= 0.04
+
+
+@pytest.mark.parametrize(
+    "estimator", [e for e in SCATTER if e not in (*MAIN, ra.mrcd, ra.forward_search)], ids=name_of
+)
+@pytest.mark.parametrize(("samples", "n", "p"), [(200, 30, 5), (40, 200, 4), (2, 5000, 8)])
+def test_flags_of_the_other_estimators(estimator, samples, n, p):
+    fits = quietly(estimator, np.random.default_rng(n).standard_normal((samples, n, p)))
+    assert 0.015 <= fits.outliers().mean() <= 0.04
 
 
 @pytest.mark.parametrize("reweight", [False, True])

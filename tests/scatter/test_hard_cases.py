@@ -1,26 +1,18 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
 import robustarray as ra
-from tests.hard_cases import cases, flags_are_acceptable
+from tests.hard_cases import cases, is_met
 from tests.support import Target, name_of, quietly
-
-
-def is_right(estimator, case, target):
-    try:
-        fit = quietly(target.run, estimator, case.x)
-    except ValueError:
-        return case.expect == "error"
-    if case.expect == "exact_fit":
-        off_plane = np.isinf(fit.distances)
-        return fit.status == ra.Status.EXACT_FIT and np.array_equal(off_plane, case.outliers)
-    acceptable = fit.status == ra.Status.OK and flags_are_acceptable(case, fit.outliers())
-    return case.expect == "fit" and acceptable
 
 
 def failures(estimator, chosen, target=None):
     target = target or Target.named("numpy")
-    return [case.name for case in chosen if not is_right(estimator, case, target)]
+    return [
+        case.name for case in chosen if not quietly(is_met, case, partial(target.run, estimator))
+    ]
 
 
 @pytest.mark.parametrize("estimator", [ra.mcd, ra.stahel_donoho], ids=name_of)

@@ -12,10 +12,25 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import robustarray as ra
-from tests.support import ROBUST, SCATTER, assert_same_fit, host, name_of, quietly, shifted
+from tests.support import (
+    EQUIVARIANT,
+    MAIN,
+    ROBUST,
+    SCATTER,
+    assert_same_fit,
+    host,
+    name_of,
+    quietly,
+    shifted,
+)
 
 each_estimator = pytest.mark.parametrize("estimator", SCATTER, ids=name_of)
 each_robust = pytest.mark.parametrize("estimator", ROBUST, ids=name_of)
+
+
+def spare_a_compilation(estimator, target):
+    if target.name == "jax" and estimator not in MAIN:
+        pytest.skip("an eager call compiles the same kernel as the jit test does")
 
 
 def awkward_batch():
@@ -33,17 +48,21 @@ def awkward_batch():
 
 @each_estimator
 def test_batch_members_get_the_answers_they_get_alone_on_numpy(estimator, target):
+    spare_a_compilation(estimator, target)
     x, weights = awkward_batch()
     on_target = quietly(target.call, estimator, x, weights=weights)
     assert type(on_target.location) is type(target.asarray(x))
     fits, s = host(on_target), ra.Status
     expected = [s.OK, s.OK, s.OK, s.EXACT_FIT, s.NON_FINITE, s.TOO_FEW_ROWS, s.INVALID_WEIGHTS]
+    if estimator is ra.mrcd:
+        expected[3] = s.OK
+    else:
+        assert [str(plane) for plane in fits[3].hyperplanes()] == ["x1 = 0.1"]
     assert list(fits.status) == expected
     assert_same_fit(fits[0], estimator(x[0]))
     assert_same_fit(fits[1], estimator(x[1], weights=weights[1] * 1e-7))
     assert_same_fit(fits[2], estimator(x[2, weights[2] > 0]), rows=weights[2] > 0)
     assert_array_equal(np.isnan(fits.distances[2]), np.isnan(x[2, :, 0]))
-    assert [str(plane) for plane in fits[3].hyperplanes()] == ["x1 = 0.1"]
     assert np.isnan(fits.covariance[4:]).all()
     assert_allclose(host(on_target.p_values()), fits.p_values(), atol=1e-9)
     assert_array_equal(host(on_target.outliers(0.05, "fdr")), fits.outliers(0.05, "fdr"))
@@ -52,6 +71,7 @@ def test_batch_members_get_the_answers_they_get_alone_on_numpy(estimator, target
 
 @each_estimator
 def test_float32_stays_float32_and_near_the_float64_fit(estimator, eager):
+    spare_a_compilation(estimator, eager)
     x = shifted()
     fit = eager.call(estimator, x.astype(np.float32))
     for array in (fit.location, fit.covariance, fit.distances, fit.p_values(), fit.mahalanobis(x)):
@@ -97,7 +117,7 @@ def test_a_wild_outlier_is_as_harmless_as_a_tame_one_and_keeps_its_distance(esti
     assert_allclose(fit.distances[0] / far, expected.distances[0] / 1e4, rtol=0.02)
 
 
-@pytest.mark.parametrize("estimator", [ra.classical, ra.mcd, ra.stahel_donoho], ids=name_of)
+@pytest.mark.parametrize("estimator", EQUIVARIANT, ids=name_of)
 @pytest.mark.parametrize("seed", range(3))
 def test_affine_equivariance(estimator, seed):
     rng = np.random.default_rng(seed)
@@ -112,6 +132,8 @@ def test_weights_act_as_repeated_rows(estimator):
     x = shifted(3000)
     counts = np.where(x[:, 0] > np.median(x[:, 0]), 1, 3)
     weighted, repeated = estimator(x, weights=counts), estimator(np.repeat(x, counts, axis=0))
+    if estimator is ra.forward_search:  # where its test stops depends on the number of rows
+        weighted, repeated = weighted.at_fraction(0.7), repeated.at_fraction(0.7)
     assert_allclose(weighted.location, repeated.location, atol=0.03)
     assert_allclose(weighted.covariance, repeated.covariance, atol=0.03, rtol=0.02)
     assert np.abs(weighted.location - estimator(x).location).max() > 0.1
@@ -143,7 +165,7 @@ def test_blocks_and_threads_change_nothing(estimator):
         assert_same_fit(pieces[member], whole[member], tolerance=1e-5)
 
 
-@each_estimator
+@pytest.mark.parametrize("estimator", MAIN, ids=name_of)
 def test_vmap_gives_the_same_pytree_as_a_batch(estimator):
     x = np.stack([shifted(seed=seed) for seed in range(3)])
     fits = jax.vmap(estimator)(jax.numpy.asarray(x))
@@ -169,7 +191,7 @@ def test_column_names_reach_results_and_messages(frame):
         ra.mcd(frame({**columns, "power": [None, None, *x[2:, 1]]}))
 
 
-@each_estimator
+@pytest.mark.parametrize("estimator", [e for e in SCATTER if e is not ra.mrcd], ids=name_of)
 def test_an_exact_fit_warns_once_and_gives_its_equation(estimator):
     table = pd.DataFrame(shifted(share=0), columns=["a", "b", "c"])
     table["total"] = 2 * table.a - table.c + 5
