@@ -102,8 +102,9 @@ def size(rows):
         seconds, peak = run_and_measure("-m", "robustarray", "screen", book, "--out", out)
         print(f"{rows:,} x 10: {seconds:.1f} s, {peak:.2f} GiB at the peak")
         if rows <= 2 * 10**7:
-            copy = f"import pyarrow.parquet as q; q.write_table(q.read_table({str(book)!r}), {str(out)!r})"
-            plain = run_and_measure("-c", copy)[0]
+            copy = "import sys, pyarrow.parquet as q; _, a, b = sys.argv; "
+            copy += "q.write_table(q.read_table(a), b)"
+            plain = run_and_measure("-c", copy, book, out)[0]
             print(f"A plain read and rewrite: {plain:.1f} s, so {seconds / plain:.1f} times that")
 
 

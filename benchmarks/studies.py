@@ -55,8 +55,14 @@ def breakdown():
 def size():
     heading("Rows x columns", "Block", "Samples", "With any outlier")
     rng = np.random.default_rng(0)
-    for n, p, block, samples in [(100, 5, 1, 3000), (100, 5, 5, 3000), (200, 10, 1, 1000), (200, 5, 10, 3000),
-                                 (1000, 5, 25, 1500), (5000, 5, None, 300)]:  # fmt: skip
+    for n, p, block, samples in [
+        (100, 5, 1, 3000),
+        (100, 5, 5, 3000),
+        (200, 10, 1, 1000),
+        (200, 5, 10, 3000),
+        (1000, 5, 25, 1500),
+        (5000, 5, None, 300),
+    ]:
         fits = ra.forward_search(rng.standard_normal((samples, n, p)), block_size=block)
         row(
             f"{n:,} x {p}",

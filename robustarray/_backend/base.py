@@ -82,6 +82,9 @@ class Backend:
     def itemsize(self, array: Array) -> int:
         return 4 if array.dtype == self.xp.float32 else 8
 
+    def nbytes(self, array: Array) -> int:
+        return int(math.prod(array.shape)) * self.itemsize(array)
+
     def is_traced(self, value: Any) -> bool:
         return False
 

@@ -9,7 +9,7 @@ import numpy as np
 
 
 def _reduction(ufunc: np.ufunc) -> Any:
-    reduce = ufunc.reduce
+    reduce: Any = ufunc.reduce
 
     def reduction(array: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Any:
         return reduce(array, axis, dtype, None, keepdims)

@@ -33,7 +33,7 @@ def _compiled(backend: Backend, kernel: Any, options: Any, arrays: Any) -> Any:
 
 def _flip_negatives(bits: Array) -> Array:
     """Map a float's bits to an integer that sorts as the float does, and back."""
-    return jnp.where(bits < 0, jnp.iinfo(bits.dtype).min - bits, bits)
+    return jnp.where(bits < 0, np.iinfo(bits.dtype).min - bits, bits)
 
 
 def _sort_keys(values: Array) -> Array:
@@ -103,10 +103,12 @@ class JaxBackend(Backend):
     def collect(
         self, step: Callable[[T], tuple[T, Any]], state: T, count: int, label: str | None = None
     ) -> tuple[T, Any]:
-        return lax.scan(lambda carry, _: step(carry), state, length=count)
+        last, outputs = lax.scan(lambda carry, _: step(carry), state, length=count)
+        return last, outputs
 
     def constant(self, value: T) -> T:
-        return autodiff.constant(value)
+        hidden: T = autodiff.constant(value)
+        return hidden
 
     def with_derivative(
         self, exact: Callable[..., T], linearised: Callable[..., T], *inputs: Any
@@ -144,7 +146,7 @@ class JaxBackend(Backend):
         starts = [min(start, length - size) for start in range(0, length, size)]
         if not any(map(self.is_traced, tree_leaves(arrays))) and label is not None:
             steps = tracked(starts, label, len(starts))
-            pieces = [jax.block_until_ready(compute(start)) for start in steps]
+            pieces = [tree_map(lambda a: a.block_until_ready(), compute(start)) for start in steps]
             repeated = len(starts) * size - length
             pieces[-1] = tree_map(lambda a: a[along(axis, slice(repeated, None))], pieces[-1])
             return tree_map(lambda *parts: jnp.concatenate(parts, axis), *pieces)
@@ -179,7 +181,7 @@ class JaxBackend(Backend):
         scratch: bool = False,
     ) -> tuple[Array, ...]:
         keys = _sort_keys(lax.stop_gradient(values))
-        top = jnp.iinfo(keys.dtype).max
+        top = np.iinfo(keys.dtype).max
 
         def mass_up_to(key: Array) -> Array:
             if weights is None:
@@ -223,7 +225,7 @@ class JaxBackend(Backend):
         return jnp.where(values < low, low, jnp.where(values > high, high, values))
 
     def search_sorted(self, ordered: Array, targets: Array) -> Array:
-        search = reduce(lambda f, _: jax.vmap(f), ordered.shape[:-1], jnp.searchsorted)  # type: ignore[arg-type]
+        search = reduce(lambda f, _: jax.vmap(f), ordered.shape[:-1], jnp.searchsorted)
         return search(ordered, targets).astype(int)
 
     def inverse_cholesky(self, matrices: Array, floor: Array) -> Array:
@@ -240,7 +242,7 @@ class JaxBackend(Backend):
 
     def _beta_tail(self, top: Array, bottom: Array, ratio: Array) -> Array:
         # JAX's incomplete beta loses digits as `bottom` grows, just as Bartlett's limit gains them.
-        switch = math.cbrt(10 / float(jnp.finfo(self.default_float).eps))
+        switch = math.cbrt(10 / float(np.finfo(self.default_float).eps))
         far = (bottom > switch) & (bottom > 10 * top)
         limit = self.chi2_tail(top, (bottom + top / 2 - 1) * jnp.log1p(ratio))
         exact = super()._beta_tail(top, jnp.where(far, switch, bottom), ratio)

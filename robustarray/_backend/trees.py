@@ -13,7 +13,7 @@ _ARRAY_FIELDS: dict[type, tuple[str, ...]] = {}
 _unknown_to_jax: list[type] = []
 
 
-def static_field(default: Any = None) -> Any:
+def static_field(*, default: Any) -> Any:
     """Declare a field of a record that holds no array, such as column names."""
     return dataclasses.field(default=default, metadata={"static": True})
 

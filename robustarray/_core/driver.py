@@ -176,7 +176,8 @@ def solve(
     settings.update(estimator=estimator, omit=problem.omit, min_rows=problem.min_rows)
 
     def solve_block(x: Array, weights: Array | None) -> R:
-        return be.run(_solve_block, x, weights, draws, **settings)
+        found: R = be.run(_solve_block, x, weights, draws, **settings)
+        return found
 
     if math.prod(batch) == 1:
         result = solve_block(x, weights)

@@ -55,7 +55,7 @@ def framed(be: Backend, frame: Frame, table: Table, *, radial: bool = False) -> 
         lambda block: into_frame(be, frame, _drawn_in(be, frame, block) if radial else block),
         (table.columns,),
         axis=-1,
-        item_bytes=3 * table.columns.size // table.length * be.itemsize(table.columns),
+        item_bytes=3 * be.nbytes(frame.centre),
     )
     return table._replace(columns=columns)
 
@@ -66,7 +66,7 @@ def framed_moments(be: Backend, frame: Frame, table: Table, mass: Array) -> Arra
         lambda columns, weights: be.weighted_gram(into_frame(be, frame, columns), weights),
         (table.columns, mass),
         axis=-1,
-        item_bytes=3 * frame.centre.size * be.itemsize(frame.centre),
+        item_bytes=3 * be.nbytes(frame.centre),
         combine=be.xp.add,
     )
     return normalised(sums)
@@ -149,7 +149,7 @@ def _least_gap(be: Backend, table: Table, centre: Array) -> Array:
         least,
         (table.columns, table.weights),
         axis=-1,
-        item_bytes=3 * centre.size * be.itemsize(centre),
+        item_bytes=3 * be.nbytes(centre),
         combine=xp.minimum,
     )
     return xp.where(xp.isfinite(gap), gap, xp.where(centre == 0, 1.0, xp.abs(centre)))

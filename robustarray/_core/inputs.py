@@ -29,6 +29,7 @@ def _from_frame(data: Any, wanted: Sequence[str] | None) -> tuple[Any, Names]:
     frame = nw.from_native(data, allow_series=True, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise ValueError("A lazy table has no rows yet. Collect it first.")
+    names: Names
     if isinstance(frame, nw.Series):
         series, names = [frame], (str(frame.name),) if frame.name else None
     elif isinstance(frame, nw.DataFrame):

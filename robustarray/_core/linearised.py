@@ -66,6 +66,8 @@ def implicit_root(
 class Linearised(Sample):
     """A sample whose operations can be differentiated in its values or in its weights."""
 
+    weights: Array
+
     def __init__(self, be: Backend, values: Array, weights: Array | None, in_weights: bool) -> None:
         xp = be.xp
         complete = xp.all(xp.isfinite(values), axis=-2, keepdims=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from fractions import Fraction
 
 from robustarray._backend import Array, Backend
@@ -65,8 +66,10 @@ def trim(be: Backend, distances: Array, size: Count, weights: Array | None) -> A
         return kept - xp.minimum(be.clamp(shed, 0.0, float("inf")), tied)
 
     if weights is None:
-        cutoffs = cutoff.size if isinstance(size, int) else xp.ones_like(cutoff, dtype=size.dtype)
-        expected = size * cutoffs if isinstance(size, int) else xp.sum(size * cutoffs)
+        if isinstance(size, int):
+            expected = size * math.prod(cutoff.shape)
+        else:
+            expected = xp.sum(xp.broadcast_to(size, cutoff.shape))
         return be.when(
             xp.count_nonzero(inside) != expected,
             lambda: shed_ties(xp.sum(kept, axis=-1, keepdims=True, dtype=be.default_float), 1.0),
@@ -79,7 +82,7 @@ def trim(be: Backend, distances: Array, size: Count, weights: Array | None) -> A
     boundary = (distances == cutoff) & (weights > 0)
     excess = be.cast(total - be.cast(be.asarray(size), total.dtype), dtype)
     return be.when(
-        xp.count_nonzero(boundary) != cutoff.size,
+        xp.count_nonzero(boundary) != math.prod(cutoff.shape),
         lambda: shed_ties(total, weights),
         kept - be.cast(boundary, dtype) * be.clamp(excess, 0.0, float("inf")),
         cheap=True,

@@ -18,7 +18,7 @@ class Result:
     """A fit of one problem or of a batch."""
 
     status: Array
-    columns: Names = static_field()
+    columns: Names = static_field(default=None)
 
     @property
     def batch_shape(self) -> tuple[int, ...]:

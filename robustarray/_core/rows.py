@@ -67,7 +67,7 @@ class Rows:
 
     def candidate_bytes(self) -> int:
         """Give the work space of one candidate's step."""
-        return 2 * int(self.table.columns.size) * self.be.itemsize(self.table.columns)
+        return 2 * self.be.nbytes(self.table.columns)
 
     def _blocks(self, function: Any, arrays: Any, candidates: int, combine: Any = None) -> Array:
         row_bytes = candidates * self.candidate_bytes() // self.table.length
@@ -132,6 +132,6 @@ class LiftedRows(Rows):
 
 def rows_for(be: Backend, table: Table, candidates: int) -> Rows:
     """Lift the rows if enough candidates share the products, and they fit in memory."""
-    lifted_bytes = table.columns.size * table.width * be.itemsize(table.columns)
+    lifted_bytes = table.width * be.nbytes(table.columns)
     worthwhile = 3 * candidates >= table.width and lifted_bytes <= be.budget // 2
     return LiftedRows(be, table) if worthwhile else Rows(be, table)

@@ -49,7 +49,8 @@ def drift_text(drift: Drift) -> str:
     now = "none" if drift.median_now is None else short(drift.median_now)
     return (
         f"{drift.column} has moved (stability index {drift.stability_index:.2f}): median "
-        f"{short(drift.median_then)} then, {now} now; missing {drift.missing_then:.1%} then, {drift.missing_now:.1%} now"
+        f"{short(drift.median_then)} then, {now} now; "
+        f"missing {drift.missing_then:.1%} then, {drift.missing_now:.1%} now"
     )
 
 
@@ -74,7 +75,8 @@ def column_notes(column: Column, findings: Findings | None) -> str:
 def headline(findings: Findings) -> str:
     isolated, rows = findings.tally["group", 0], findings.rows
     text = (
-        f"{findings.book.name}: {findings.flagged:,} of {rows:,} rows flagged ({findings.flagged / rows:.2%}): "
+        f"{findings.book.name}: {findings.flagged:,} of {rows:,} rows flagged "
+        f"({findings.flagged / rows:.2%}): "
         f"{isolated:,} isolated, {findings.flagged - isolated:,} in groups."
     )
     unscored = findings.tally["unscored",]
@@ -121,7 +123,8 @@ def summary_of(model: Model, findings: Findings | None, drift: Any, queue: list[
         )
         lines += [
             "",
-            f"Segments by {', '.join(model.by)}: {len(names) - len(pooled):,} of {len(names):,} have their own fit",
+            f"Segments by {', '.join(model.by)}: "
+            f"{len(names) - len(pooled):,} of {len(names):,} have their own fit",
         ]
         lines += _listed([f"  {name or '(blank)'}: {segment_note(model, name)}" for name in pooled])
     if drift is not None:

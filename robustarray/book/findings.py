@@ -78,9 +78,13 @@ class Findings:
             ranks[flagged], used = self._ranks[used : used + count], used + count
             kinds = flagged.astype(np.int8) + (flags["group"].to_numpy() > 0)
             columns = (
-                flags["distance"], flags["p_value"], flagged, pc.take(pa.array(["", "isolated", "group"]), kinds),
-                pa.array(ranks, mask=~flagged), pc.fill_null(flags["reason"], ""),
-            )  # fmt: skip
+                flags["distance"],
+                flags["p_value"],
+                flagged,
+                pc.take(pa.array(["", "isolated", "group"]), kinds),
+                pa.array(ranks, mask=~flagged),
+                pc.fill_null(flags["reason"], ""),
+            )
             yield pa.table(columns, names=[self.prefix + name for name in ADDED])
 
     def rows_with_flags(

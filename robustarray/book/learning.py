@@ -2,52 +2,30 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from scipy import special
 
-from robustarray._backend import Backend, backend_named
-from robustarray._core.calibration import REWEIGHTING_LEVEL, chi2_quantile
+from robustarray._backend import backend_named
 from robustarray._core.multiplicity import rejections
 from robustarray.book import numbers, rules
 from robustarray.book.audit import audit_column, range_checked
 from robustarray.book.cells import Spelling, look_up, spelling_of
 from robustarray.book.fitting import fit_pooled, fit_segments
-from robustarray.book.model import Column, Group, Model
+from robustarray.book.model import Column, Model
 from robustarray.book.reading import Book
-from robustarray.book.reasons import short
-from robustarray.book.residuals import Residuals, residuals_of, transformed
+from robustarray.book.reasons import described_group
+from robustarray.book.refining import refined
+from robustarray.book.request import Request
+from robustarray.book.residuals import measure, p_values_of, transformed
 from robustarray.book.sampling import Drawn, draw
 from robustarray.book.transforms import fit_transform
 from robustarray.book.workers import Workers
 
 MAX_FITTED_COLUMNS = 100
 MIN_ROWS_PER_COLUMN = 3
-
-
-@dataclass(frozen=True)
-class Request:
-    """The user's choices, with columns as the book spells them."""
-
-    columns: tuple[str, ...]
-    ids: tuple[str, ...]
-    by: tuple[str, ...]
-    weights: str | None
-    exposure: str | None
-    claims: tuple[str, ...]
-    method: str
-    rule: str
-    alpha: float
-    decimal: str | None
-
-    def roles(self) -> dict[str, str]:
-        named = [(self.ids, "the id"), (self.by, "names the segment"), ((self.weights,), "the weights"),
-                 ((self.exposure,), "the exposure"), (self.claims, "claims")]  # fmt: skip
-        return {name: why for names, why in named for name in names if name}
 
 
 def _no_usable_column(book: Book, columns: list[Column]) -> ValueError:
@@ -125,7 +103,10 @@ def _pooled_model(
             )
         else:
             fits = fit_pooled(
-                workers, request.method, transformed(_host(), fitted, values), weights
+                workers,
+                request.method,
+                transformed(backend_named("numpy"), fitted, values),
+                weights,
             )
             if not fits.flat.any():
                 unset = np.ones((2, width))
@@ -141,18 +122,9 @@ def _pooled_model(
     raise _no_usable_column(book, columns)
 
 
-def _host() -> Backend:
-    return backend_named("numpy")
-
-
-def measure(be: Backend, model: Model, spelling: Spelling, batch: pa.Table) -> Residuals:
-    scores = transformed(be, model.fitted, spelling.values(batch, model.fitted))
-    return residuals_of(be, scores, spelling.fits(batch, model), model.locations, model.covariances)
-
-
 def _without_groups(model: Model, spelling: Spelling, sample: pa.Table) -> list[Column] | None:
     """Fit the transforms again if a group was among the rows that they were fitted to."""
-    residuals = measure(_host(), model, spelling, sample)
+    residuals = measure(backend_named("numpy"), model, spelling, sample)
     grouped = rules.group_numbers(residuals, rules.find_groups(residuals)) > 0
     if grouped.mean() < 0.01:
         return None
@@ -169,7 +141,7 @@ def _with_segments(
     model: Model, request: Request, workers: Workers, drawn: Drawn, spelling: Spelling
 ) -> Model:
     table, names = drawn.table, list(drawn.sizes)
-    scores = transformed(_host(), model.fitted, spelling.values(table, model.fitted))
+    scores = transformed(backend_named("numpy"), model.fitted, spelling.values(table, model.fitted))
     index = look_up(spelling.segments(table, request.by), {n: i for i, n in enumerate(names)}, 0)
     weights = spelling.weights(table, request.weights)
     found = dict(
@@ -190,66 +162,15 @@ def _with_segments(
     )
 
 
-def _inner_sums(
-    model: Model, spelling: Spelling, weights: str | None, be: Backend, batch: pa.Table
-) -> Any:
-    """Sum (1, offset) times itself over the complete rows inside the pooled fit's cutoff."""
-    residuals, width = measure(be, model, spelling, batch), len(model.fitted)
-    inner = (residuals.present == width) & (
-        residuals.distances**2 <= chi2_quantile(width, REWEIGHTING_LEVEL)
-    )
-    mass = inner * (1.0 if weights is None else spelling.weights(batch, weights))
-    u = np.concatenate([np.ones((1, len(mass))), residuals.offsets])
-    return _host().weighted_gram(u[None], mass[None, None])[0, 0]
-
-
-def _refined(
-    model: Model, book: Book, request: Request, workers: Workers, spelling: Spelling, rows: int
-) -> Model:
-    """Reweight the sample's pooled fit once more, on every row of the book."""
-    names = [*(column.name for column in model.fitted), *filter(None, [request.weights])]
-    task = partial(_inner_sums, model, spelling, request.weights)
-    sums = sum(
-        workers.map(
-            task, book.batches(list(dict.fromkeys(names))), "Refining", book.batch_count(rows)
-        )
-    )
-    moments, width = sums / sums[0, 0], len(model.fitted)
-    shift = moments[0, 1:]
-    factor = REWEIGHTING_LEVEL / special.chdtr(width + 2, chi2_quantile(width, REWEIGHTING_LEVEL))
-    covariance = factor * (moments[1:, 1:] - np.outer(shift, shift))
-    # The cutoff may shed the last rows off a tie, and then the sample's fit is the sounder.
-    if np.linalg.eigvals(np.linalg.solve(model.covariances[0], covariance)).real.min() < 0.2:
-        return model
-    return replace(model, locations=model.locations + shift, covariances=covariance[None])
-
-
-def _described(
-    group: Group, members: Any, model: Model, residuals: Residuals, values: Any
-) -> Group:
-    """Say which columns set a group apart, in the book's own units."""
-    strength = np.abs(np.median(residuals.scores[:, members], axis=1))
-    parts = []
-    for j in np.argsort(-strength)[:3]:
-        theirs, column = values[j, members][~np.isnan(values[j, members])], model.fitted[j]
-        if len(theirs) and strength[j] >= 0.7 * strength.max():
-            parts.append(
-                f"{column.name} around {short(np.median(theirs))} (usually {short(column.usual)})"
-            )
-    return replace(group, description=" with ".join(parts))
-
-
-def p_values_of(residuals: Residuals) -> Any:
-    return special.chdtrc(np.maximum(residuals.present, 1), residuals.distances**2)
-
-
 def _with_rule(model: Model, request: Request, spelling: Spelling, sample: pa.Table) -> Model:
     if request.rule == "chi2":
         return replace(model, p_cutoff=request.alpha)
-    residuals = measure(_host(), model, spelling, sample)
+    residuals = measure(backend_named("numpy"), model, spelling, sample)
     if request.rule == "fdr":
         p_values = p_values_of(residuals)
-        found = _host().run(rejections, p_values, None, alpha=request.alpha, control="fdr")
+        found = backend_named("numpy").run(
+            rejections, p_values, None, alpha=request.alpha, control="fdr"
+        )
         return replace(
             model,
             p_cutoff=request.alpha * max(1, int(found.sum())) / int(np.isfinite(p_values).sum()),
@@ -257,11 +178,11 @@ def _with_rule(model: Model, request: Request, spelling: Spelling, sample: pa.Ta
     groups, values = rules.find_groups(residuals), spelling.values(sample, model.fitted)
     membership = rules.group_numbers(residuals, groups)
     described = (
-        _described(g, membership == k, model, residuals, values)
+        described_group(g, membership == k, model, residuals, values)
         for k, g in enumerate(groups, start=1)
     )
     reach, trusted = rules.trusted_reach(residuals, membership > 0)
-    fences = rules.fences(transformed(_host(), model.fitted, values), trusted)
+    fences = rules.fences(transformed(backend_named("numpy"), model.fitted, values), trusted)
     return replace(model, groups=tuple(described), reach=reach, fences=fences)
 
 
@@ -283,7 +204,7 @@ def learn(book: Book, request: Request, workers: Workers) -> tuple[Model, Spelli
     if request.by:
         model = _with_segments(model, request, workers, drawn, spelling)
     elif sample.num_rows < drawn.rows and request.method != "classical":
-        model = _refined(model, book, request, workers, spelling, drawn.rows)
+        model = refined(model, book, request, workers, spelling, drawn.rows)
     model = replace(
         model, method=request.method, rule=request.rule, ids=request.ids, rows=drawn.rows
     )

@@ -132,7 +132,7 @@ def read_model(path: Path) -> Model:
             raise KeyError("format")
         version = content.pop("version")
         if version == VERSION:
-            arrays = {
+            arrays: dict[str, Any] = {
                 k: np.array(content.pop(k), float)
                 for k in ("locations", "covariances", "reach", "fences")
             }

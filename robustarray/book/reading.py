@@ -216,9 +216,8 @@ def _open_parquet(path: Path) -> Book:
             and file.suffix.lower() in PARQUET_SUFFIXES
             and not any(p[0] in "._" for p in parts)
         ):
-            files[str(file)] = dict(
-                map(unquote, part.split("=", 1)) for part in parts[:-1] if "=" in part
-            )  # type: ignore[misc]
+            keys = (part.partition("=") for part in parts[:-1] if "=" in part)
+            files[str(file)] = {unquote(key): unquote(value) for key, _, value in keys}
     if not files:
         raise ValueError(f"The folder {path} holds no Parquet file.")
     schemas = [pq.read_schema(file).remove_metadata() for file in files]

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from robustarray.book.model import Column, Model
+from robustarray.book.model import Column, Group, Model
 from robustarray.book.residuals import Residuals
 from robustarray.book.transforms import original_units
 
@@ -59,7 +60,7 @@ def cell_reasons(
     rows: Any,
     blamed: Any,
 ) -> Any:
-    """Name the cell of each of the `rows` that its other cells explain least, or that is `blamed`."""
+    """Name each row's `blamed` cell, or else the one that its other cells explain least."""
     precisions = np.broadcast_to(residuals.precisions, values.shape)[:, rows]
     pulls, values, spelled = residuals.pulls[:, rows], values[:, rows], pa.array(names)
     sizes = np.where(np.isnan(values), -1.0, np.abs(pulls) / np.sqrt(precisions))
@@ -78,3 +79,18 @@ def range_reasons(column: Column, name: str, values: Any) -> Any:
     others = "values" if column.common is None else f"values other than {short(column.common)}"
     ending = f" where its {others} are usually near {short(column.usual)}"
     return pc.binary_join_element_wise(f"{name} is ", _text(values), ending, "")
+
+
+def described_group(
+    group: Group, members: Any, model: Model, residuals: Residuals, values: Any
+) -> Group:
+    """Say which columns set a group apart, in the book's own units."""
+    strength = np.abs(np.median(residuals.scores[:, members], axis=1))
+    parts = []
+    for j in np.argsort(-strength)[:3]:
+        theirs, column = values[j, members][~np.isnan(values[j, members])], model.fitted[j]
+        if len(theirs) and strength[j] >= 0.7 * strength.max():
+            parts.append(
+                f"{column.name} around {short(np.median(theirs))} (usually {short(column.usual)})"
+            )
+    return replace(group, description=" with ".join(parts))

@@ -22,7 +22,8 @@ body { font: 15px/1.45 system-ui, sans-serif; color: #1d2430; max-width: 72rem; 
   padding: 0 1rem }
 h1 { font-size: 1.5rem; overflow-wrap: anywhere } h2 { font-size: 1.15rem; margin-top: 2.2rem }
 .scroll { overflow: auto; max-height: 34rem } table { border-collapse: collapse; width: 100% }
-th, td { text-align: left; padding: .3rem .7rem; border-bottom: 1px solid #dde2e8; vertical-align: top }
+th, td { text-align: left; padding: .3rem .7rem; border-bottom: 1px solid #dde2e8;
+  vertical-align: top }
 th { position: sticky; top: 0; background: #f1f4f8 }
 .number { text-align: right; font-variant-numeric: tabular-nums; white-space: nowrap }
 .lead { font-size: 1.1rem } .note { color: #566170 } img { width: 34rem; max-width: 100% }
@@ -43,7 +44,8 @@ def _table(
         )
 
     body = "\n".join(line("td", cells) for cells in rows)
-    return f'<div class="scroll"><table><thead>{line("th", titles)}</thead><tbody>{body}</tbody></table></div>'
+    head = f"<thead>{line('th', titles)}</thead>"
+    return f'<div class="scroll"><table>{head}<tbody>{body}</tbody></table></div>'
 
 
 def _paragraph(text: str, kind: str = "note") -> str:
@@ -53,7 +55,8 @@ def _paragraph(text: str, kind: str = "note") -> str:
 def _picture(title: str, figure: Any) -> str:
     png = io.BytesIO()
     figure.savefig(png, format="png", dpi=130, metadata={"Software": None})
-    return f'<img alt="{escape(title)}" src="data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}">'
+    data = base64.b64encode(png.getvalue()).decode()
+    return f'<img alt="{escape(title)}" src="data:image/png;base64,{data}">'
 
 
 def _shown_rows(model: Model, findings: Findings) -> tuple[Any, Any, Any]:
@@ -93,7 +96,8 @@ def report_of(model: Model, findings: Findings, drift: Any, queue: Any) -> str:
     title = escape(f"Screening of {findings.book.name}")
     parts = [f"<h1>{title}</h1>", _paragraph(description.headline(findings), "lead")]
     rule = {
-        "cell": "A row is isolated if one of its cells is far from what the others suggest. A group lies apart from the book as a whole, and may be legitimate.",
+        "cell": "A row is isolated if one of its cells is far from what the others suggest. "
+        "A group lies apart from the book as a whole, and may be legitimate.",
         "chi2": "Rows are flagged by the chi-square test, which takes the book to be normal.",
         "fdr": "Rows are flagged at a false discovery rate, which takes the book to be normal.",
     }
@@ -120,7 +124,8 @@ def report_of(model: Model, findings: Findings, drift: Any, queue: Any) -> str:
     parts += [
         "<h2>Queue</h2>",
         _paragraph(
-            f"The first {len(queue):,} of {findings.flagged:,} flagged rows. Rows count from 1, below the header."
+            f"The first {len(queue):,} of {findings.flagged:,} flagged rows. "
+            "Rows count from 1, below the header."
         ),
         _table(("Rank", "Row", *ids, "Kind", "Distance", "Reason"), rows, (0, 1, 3 + len(ids))),
         "<h2>Columns</h2>",
@@ -138,7 +143,8 @@ def report_of(model: Model, findings: Findings, drift: Any, queue: Any) -> str:
     policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
     head = (
         f'<meta charset="utf-8"><meta http-equiv="Content-Security-Policy" content="{policy}">'
-        f'<meta name="viewport" content="width=device-width, initial-scale=1"><title>{title}</title><style>{STYLE}</style>'
+        f'<meta name="viewport" content="width=device-width, initial-scale=1">'
+        f"<title>{title}</title><style>{STYLE}</style>"
     )
     return (
         '<!doctype html>\n<html lang="en"><head>'

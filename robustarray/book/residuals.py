@@ -5,9 +5,12 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+from scipy import special
 
 from robustarray._backend import Array, Backend, tree_map
-from robustarray.book.model import Column
+from robustarray.book.cells import Spelling
+from robustarray.book.model import Column, Model
 from robustarray.book.transforms import bent
 
 FAR = 1e100
@@ -91,13 +94,22 @@ def residuals_of(
     if missing.any():
         offsets[missing], absent = 0.0, missing.sum(axis=0)
     pulls, precisions = _on(be, _one_fit, offsets, covariances[0])
-    if (special := np.flatnonzero((absent > 0) | (fits > 0))).size:
+    if (apart := np.flatnonzero((absent > 0) | (fits > 0))).size:
         pulls, precisions = np.array(pulls), np.repeat(precisions, len(fits), axis=1)
         # Every row may have a pattern of its own, and each pattern needs a matrix.
-        for rows in np.array_split(special, -(-special.size * width**2 // 10**7)):
+        for rows in np.array_split(apart, -(-apart.size * width**2 // 10**7)):
             first, which = _distinct(fits[rows], ~missing[:, rows])
             own = covariances[fits[rows[first]]], ~missing[:, rows[first]].T
             pulls[:, rows], precisions[:, rows] = _on(be, _many_fits, offsets[:, rows], *own, which)
     distances = np.sqrt(np.abs(np.einsum("ij,ij->j", offsets, pulls)))
     distances[absent == width] = np.nan
     return Residuals(offsets, pulls, precisions, distances, width - absent)
+
+
+def measure(be: Backend, model: Model, spelling: Spelling, batch: pa.Table) -> Residuals:
+    scores = transformed(be, model.fitted, spelling.values(batch, model.fitted))
+    return residuals_of(be, scores, spelling.fits(batch, model), model.locations, model.covariances)
+
+
+def p_values_of(residuals: Residuals) -> Any:
+    return special.chdtrc(np.maximum(residuals.present, 1), residuals.distances**2)

@@ -12,10 +12,9 @@ import pyarrow.compute as pc
 from robustarray._backend import Backend
 from robustarray.book import numbers, rules
 from robustarray.book.cells import Spelling
-from robustarray.book.learning import p_values_of
 from robustarray.book.model import Model
 from robustarray.book.reasons import cell_reasons, range_reasons
-from robustarray.book.residuals import residuals_of, transformed
+from robustarray.book.residuals import p_values_of, residuals_of, transformed
 
 MAX_STRAY_EXAMPLES = 3
 

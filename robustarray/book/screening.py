@@ -18,13 +18,13 @@ from robustarray.book import description, numbers
 from robustarray.book.cells import spelling_of
 from robustarray.book.findings import Findings
 from robustarray.book.fitting import METHODS
-from robustarray.book.learning import Request, learn
+from robustarray.book.learning import learn
 from robustarray.book.model import Model, read_model
-from robustarray.book.reading import Book, open_book
+from robustarray.book.reading import PARQUET_SUFFIXES, Book, open_book
+from robustarray.book.request import Request
 from robustarray.book.sampling import draw
 from robustarray.book.workers import workers_for
 from robustarray.book.writing import (
-    PARQUET_SUFFIXES,
     TABLE_SUFFIXES,
     check_destination,
     whole_or_nothing,
@@ -129,7 +129,9 @@ class Screening:
         )
 
     def _destination(self, path: Any, suffixes: tuple[str, ...]) -> Path:
-        return check_destination(path, [self._findings and self._findings.book.path], suffixes)
+        return check_destination(
+            path, [self._findings.book.path] if self._findings else [], suffixes
+        )
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Stream `table` to a CSV or Parquet file."""

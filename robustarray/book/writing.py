@@ -24,7 +24,9 @@ _FORMULA = r"^[\s]*[=+@-]|^[\t\r]"
 _HARMLESS = r"^\s*[+-]+[$\x{20ac}\x{a3}\d.,'%\s\x{a0}\x{202f}]*([eE][+-]?\d+)?$"
 
 
-def check_destination(path: Any, sources: list[Path | None], suffixes: tuple[str, ...]) -> Path:
+def check_destination(
+    path: str | os.PathLike[str], sources: list[Path | None], suffixes: tuple[str, ...]
+) -> Path:
     """Refuse, before any work, a path that cannot or must not be written."""
     path = Path(path)
     for source in sources:

@@ -1,4 +1,4 @@
-"""``robustarray screen`` and ``robustarray score``: flag the rows of a file that are worth a look."""
+"""``robustarray screen`` and ``robustarray score``: flag the rows worth a look."""
 
 from __future__ import annotations
 

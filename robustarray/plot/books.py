@@ -24,13 +24,16 @@ def _distances(distances: Any, kinds: Any, rows: int) -> Axes:
     ax = _new_axes("Distances from the robust fit", "Distance", sampled)
     shown = distances > 0
     low, high = np.quantile(distances[shown], [0.001, 1]) if shown.any() else (1, 2)
-    edges = np.geomspace(low, min(high, 1e6) * 1.01, 70)
+    edges = np.geomspace(low, min(high, 1e6) * 1.01, 70).tolist()
     present = [kind for kind in KINDS if np.any(shown & (kinds == kind))]
     if present:
         ax.hist(
-            [np.clip(distances[shown & (kinds == kind)], edges[0], edges[-1]) for kind in present], edges, stacked=True,
-            color=[KINDS[kind] for kind in present], label=[kind or "not flagged" for kind in present],
-        )  # fmt: skip
+            [np.clip(distances[shown & (kinds == kind)], edges[0], edges[-1]) for kind in present],
+            edges,
+            stacked=True,
+            color=[KINDS[kind] for kind in present],
+            label=[kind or "not flagged" for kind in present],
+        )
     ax.set(xscale="log", yscale="log")
     return ax
 
@@ -41,7 +44,9 @@ def _pair(names: Sequence[str], values: Any, kinds: Any) -> Axes:
         usual = np.abs(column[(kinds == "") & ~np.isnan(column)])
         style.compress_far_values(ax, axis, column, usual.max(initial=0))
     for kind, colour in KINDS.items():
-        style.points(ax, *values[:, kinds == kind], colour, kind or "not flagged")
+        style.points(
+            ax, values[0, kinds == kind], values[1, kinds == kind], colour, kind or "not flagged"
+        )
     return ax
 
 

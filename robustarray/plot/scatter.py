@@ -166,7 +166,7 @@ def tolerance_ellipse(
     """
     fit = on_host(fit)
     rows, names = fitted_rows(fit, x), column_labels(fit.columns, len(fit.location))
-    known = {**{j: j for j in range(len(names))}, **{name: j for j, name in enumerate(names)}}
+    known = {key: j for j, name in enumerate(names) for key in (j, name)}
     if len(columns) != 2 or any(column not in known for column in columns):
         raise ValueError(f"columns must name or number two of {', '.join(names)}, not {columns}.")
     pair = [known[column] for column in columns]

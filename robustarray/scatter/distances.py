@@ -68,7 +68,7 @@ def mahalanobis(be: Backend, columns: Array, location: Array, metric: Metric) ->
             distances,
         )
 
-    row_bytes = 3 * location.size * be.itemsize(location)
+    row_bytes = 3 * be.nbytes(location)
     return be.blocks(measure, (columns,), axis=-1, item_bytes=row_bytes)
 
 
@@ -102,7 +102,7 @@ def calibrated_p_values(
         return xp.where(xp.isnan(distances), xp.nan, tail)
 
     own = shares if fitted and reference.size is None else None
-    row_bytes = 12 * 8 * (distances.size // distances.shape[-1])
+    row_bytes = 16 * be.nbytes(distances[..., 0])
     return be.blocks(test, (distances, own), axis=-1, item_bytes=row_bytes)
 
 

@@ -69,7 +69,7 @@ class ScatterFit(Result):
     weights: Array | None = None
     metric: Metric
     reference: Reference
-    method: str = static_field("")
+    method: str = static_field(default="")
 
     def with_outcome(self, status: Array, table: Table) -> Self:
         weights = None if table.weights is None else table.weights[:, 0, :]

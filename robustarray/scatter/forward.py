@@ -70,7 +70,7 @@ class ForwardSearchFit(ScatterFit):
     entry_step: Array
     random_start_distances: Array | None
     history: History
-    block_size: int | None = static_field()
+    block_size: int | None = static_field(default=None)
 
     @property
     def envelopes(self) -> dict[float, Any]:

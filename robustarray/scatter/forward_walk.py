@@ -28,8 +28,9 @@ class Schedule(NamedTuple):
 
 class Walk(NamedTuple):
     curves: Array  # (b, k, n), indexed by the subset's size
-    moments: Array | None  # (b, steps, p + 1, p + 1)
-    entered: Array | None  # (b, 1, n)
+    # These two are None unless the walk was recorded.
+    moments: Array  # (b, steps, p + 1, p + 1)
+    entered: Array  # (b, 1, n)
 
 
 def schedule_for(be: Backend, count: Count, length: int, first: int, block: int | None) -> Schedule:

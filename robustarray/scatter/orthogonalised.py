@@ -30,9 +30,7 @@ class Axes(NamedTuple):
 
 
 def _projection_bytes(sample: Sample) -> int:
-    return (
-        3 * int(sample.values.size // sample.values.shape[-2]) * sample.be.itemsize(sample.values)
-    )
+    return 3 * sample.be.nbytes(sample.values[..., 0, :])
 
 
 def along(sample: Sample, directions: Array, statistic: Statistic = tau_of) -> Any:
@@ -107,7 +105,8 @@ def orthogonalise(sample: Sample, axes: Axes, matrix: Array) -> Axes:
     apart = be.eye(width, matrix.dtype) * (be.cast(be.arange(width), matrix.dtype) + 2 * width)
     vectors, leftover = sample.eigenvectors(matrix - xp.where(is_flat(axes), apart, 0.0))
     directions = vectors.mT @ standard_directions(sample, axes)
-    return Axes(directions, *along(sample, directions), leftover)
+    centres, spreads = along(sample, directions)
+    return Axes(directions, centres, spreads, leftover)
 
 
 def ogk_axes(sample: Sample, passes: int) -> Axes:
@@ -139,4 +138,4 @@ def squared_distances(sample: Sample, axes: Axes) -> Array:
             )
         return squared[..., None, :]
 
-    return be.blocks(measure, (sample.values,), axis=-1, item_bytes=24 * axes.spreads.size)
+    return be.blocks(measure, (sample.values,), axis=-1, item_bytes=3 * be.nbytes(axes.spreads))

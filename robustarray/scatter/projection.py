@@ -149,7 +149,7 @@ def _largest_scores(be: Backend, axes: Array, u: Array) -> Array:
     def largest(block: Array) -> Array:
         return xp.max(be.magnitude(narrow_axes @ block), axis=-2, keepdims=True)
 
-    row_bytes = axes.size // axes.shape[-1] * be.itemsize(u)
+    row_bytes = be.nbytes(narrow_axes[..., 0])
     scores = be.blocks(largest, (u,), axis=-1, item_bytes=row_bytes, label="Scoring")
     return be.cast(scores, axes.dtype)
 
@@ -161,7 +161,7 @@ def _for_projecting(be: Backend, u: Array, directions: int) -> Array:
         lambda block: be.cast(be.bounded(be.copy(block), 1e25), be.xp.float32),
         (u,),
         axis=-1,
-        item_bytes=16 * u.size // u.shape[-1],
+        item_bytes=2 * be.nbytes(u[..., 0]),
     )
 
 
@@ -170,7 +170,7 @@ def _new_outlyingness(be: Backend, rows: Array, projections: Projections) -> Arr
         u = into_frame(be, projections.frame, block)
         return nan_where_incomplete(be, _largest_scores(be, projections.axes, u)[..., 0, :], block)
 
-    row_bytes = 8 * projections.axes.size // projections.axes.shape[-1]
+    row_bytes = be.nbytes(projections.axes[..., 0])
     return be.blocks(score, (rows.mT,), axis=-1, item_bytes=row_bytes)
 
 

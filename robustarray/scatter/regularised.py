@@ -62,6 +62,7 @@ class MRCDFit(ScatterFit):
             )
             distances = _held_out(be, distances, mass * self.own_share[..., None])
         score = (distances ** (2 / 3) - self.centre[..., None]) / self.spread[..., None]
+        assert self.reference.size is not None
         rows = self.reference.size[..., None]
         # The median and MAD are estimates, so the score is more like Student's than normal.
         freedom = 0.37 * rows

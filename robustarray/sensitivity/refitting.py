@@ -59,7 +59,7 @@ def refit(statistic: Statistic, setting: Setting, samples: Sampler, *variants: A
             return tree_map(lambda *parts: xp.stack(parts), *(_floats(be, each) for each in found))
 
     # The estimators spread a batch over threads themselves; users' code stays on this one.
-    size = max(1, be.budget // (4 * setting.x.size * be.itemsize(setting.x)))
+    size = max(1, be.budget // (4 * be.nbytes(setting.x)))
     count = variants[0].shape[0]
     blocks = (
         _floats(be, on_batch(*samples(*(v[a : min(a + size, count), ...] for v in variants))))

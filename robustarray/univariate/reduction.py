@@ -101,7 +101,8 @@ def reduce_axis(
         worst = Status(codes.max())
         if worst == Status.NON_FINITE and len(shape) <= 1 and not be.is_traced(values):
             names = columns if axis in (0, -2) else None
-            raise ValueError(explain_non_finite(be, *tree_map(lambda a: a.mT, slices), names))
+            rows, their_weights = tree_map(lambda array: array.mT, slices)
+            raise ValueError(explain_non_finite(be, rows, their_weights, names))
         if not shape or worst == Status.INVALID_WEIGHTS:
             raise ValueError(f"No estimate: {worst.meaning}.")
         warn(f"{(codes > 0).sum():,} of {math.prod(shape):,} estimates are NaN: {worst.meaning}.")

@@ -12,8 +12,17 @@ from tests.support import shifted
 
 
 def test_published_envelopes():
-    found = [envelope(*case) for case in [(0.99, 84, 100, 6), (0.99999, 84, 100, 6), (0.99, 99, 100, 6),
-             (0.99, 84, 85, 6), (0.5, 60, 100, 6), (0.99, 999, 1000, 10)]]  # fmt: skip
+    found = [
+        envelope(*case)
+        for case in [
+            (0.99, 84, 100, 6),
+            (0.99999, 84, 100, 6),
+            (0.99, 99, 100, 6),
+            (0.99, 84, 85, 6),
+            (0.5, 60, 100, 6),
+            (0.99, 999, 1000, 10),
+        ]
+    ]
     assert_allclose(found, [3.9389, 4.2646, 5.8746, 5.9455, 3.3627, 6.5195], atol=1e-4)
     envelopes = ra.forward_search(shifted(5000, 6), block_size=500).envelopes
     assert_allclose(envelopes[0.99][7:], envelope(0.99, np.arange(7, 5000), 5000, 6), rtol=1e-5)
@@ -68,9 +77,7 @@ def test_an_endless_search_is_refused():
 
 @pytest.mark.skipif(not shutil.which("Rscript"), reason="the banknotes come with R's tclust")
 def test_forged_banknotes():
-    notes = r.evaluate(
-        'if (requireNamespace("tclust")) { data(swissbank, package = "tclust"); as.matrix(swissbank) }'
-    )
+    notes = r.evaluate('if (require("tclust")) { data(swissbank); as.matrix(swissbank) }')
     if not notes:
         pytest.skip("the banknotes come with R's tclust")
     fit = ra.forward_search(notes[100:])

@@ -70,7 +70,7 @@ def test_finite_contamination_agrees(estimator, p):
 def test_a_frozen_subset_fails_the_check_that_the_true_derivative_passes():
     def both(x, w):
         fit = ra.mcd(x, weights=w, support_fraction=0.75, reweight=False)
-        kept = w * fit.support
+        kept = w * (fit.distances <= jnp.max(fit.distances * fit.support))
         return fit.location, kept @ x / kept.sum()
 
     sample, at = theory.normal_sample(2**14, 2), [[1.0, 0.5], [-0.4, 0.7], [3.0, 3.0]]
