@@ -176,13 +176,14 @@ def _with_rule(model: Model, request: Request, spelling: Spelling, sample: pa.Ta
             p_cutoff=request.alpha * max(1, int(found.sum())) / int(np.isfinite(p_values).sum()),
         )
     groups, values = rules.find_groups(residuals), spelling.values(sample, model.fitted)
+    scores = transformed(backend_named("numpy"), model.fitted, values)
     membership = rules.group_numbers(residuals, groups)
     described = (
-        described_group(g, membership == k, model, residuals, values)
+        described_group(g, membership == k, model, residuals, values, scores)
         for k, g in enumerate(groups, start=1)
     )
     reach, trusted = rules.trusted_reach(residuals, membership > 0)
-    fences = rules.fences(transformed(backend_named("numpy"), model.fitted, values), trusted)
+    fences = rules.fences(scores, trusted)
     return replace(model, groups=tuple(described), reach=reach, fences=fences)
 
 

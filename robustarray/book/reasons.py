@@ -82,15 +82,17 @@ def range_reasons(column: Column, name: str, values: Any) -> Any:
 
 
 def described_group(
-    group: Group, members: Any, model: Model, residuals: Residuals, values: Any
+    group: Group, members: Any, model: Model, residuals: Residuals, values: Any, scores: Any
 ) -> Group:
     """Say which columns set a group apart, in the book's own units."""
-    strength = np.abs(np.median(residuals.scores[:, members], axis=1))
-    parts = []
+    predicted = (scores - residuals.pulls / residuals.precisions)[:, members]
+    strength, parts = np.abs(np.median(residuals.scores[:, members], axis=1)), []
     for j in np.argsort(-strength)[:3]:
-        theirs, column = values[j, members][~np.isnan(values[j, members])], model.fitted[j]
-        if len(theirs) and strength[j] >= 0.7 * strength.max():
+        if strength[j] > 0.7 * strength.max():
+            theirs, expected = np.nanmedian(values[j, members]), np.nanmedian(predicted[j])
+            column = model.fitted[j]
+            suggested = short(_expected(column, expected))
             parts.append(
-                f"{column.name} around {short(np.median(theirs))} (usually {short(column.usual)})"
+                f"{column.name} around {short(theirs)} where the rest of their rows suggests {suggested}"
             )
-    return replace(group, description=" with ".join(parts))
+    return replace(group, description="; ".join(parts))

@@ -24,6 +24,7 @@ h1 { font-size: 1.5rem; overflow-wrap: anywhere } h2 { font-size: 1.15rem; margi
 .scroll { overflow: auto; max-height: 34rem } table { border-collapse: collapse; width: 100% }
 th, td { text-align: left; padding: .3rem .7rem; border-bottom: 1px solid #dde2e8;
   vertical-align: top }
+td:not(:last-child) { white-space: nowrap }
 th { position: sticky; top: 0; background: #f1f4f8 }
 .number { text-align: right; font-variant-numeric: tabular-nums; white-space: nowrap }
 .lead { font-size: 1.1rem } .note { color: #566170 } img { width: 34rem; max-width: 100% }

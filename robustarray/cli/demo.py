@@ -13,7 +13,8 @@ from robustarray._backend import backend_of
 from robustarray._backend.choice import BACKEND_NAMES
 from robustarray.datasets import RATING_FACTORS, motor_book
 
-ERROR_SHARE = 0.02
+# Enough errors to hide one another from a classical fit.
+ERROR_SHARE = 0.16
 
 
 def register(commands: Any) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from robustarray.plot import style
 
@@ -35,6 +36,11 @@ def _distances(distances: Any, kinds: Any, rows: int) -> Axes:
             label=[kind or "not flagged" for kind in present],
         )
     ax.set(xscale="log", yscale="log")
+    if edges[-1] < 1000 * edges[0]:
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter("{x:,g}")
+        axis.set_minor_formatter(NullFormatter())
     return ax
 
 

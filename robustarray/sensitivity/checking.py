@@ -72,7 +72,9 @@ class InfluenceCheck:
         gaps = f"{self.finite_error:.1%} from finite contamination (noise {self.finite_noise:.1%})"
         if self.closed_form_error is not None:
             gaps += f" and {self.closed_form_error:.1%} from the closed form"
-        return f"{self._outcome}: autodiff is {gaps}; the tolerance is {self.tolerance:.0%}"
+        return (
+            f"{self._outcome}: autodiff is {gaps}; {self.tolerance:.0%} is allowed beyond the noise"
+        )
 
     def __repr__(self) -> str:
         return f"<InfluenceCheck {self.verdict}>"

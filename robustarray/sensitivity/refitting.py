@@ -11,7 +11,7 @@ from robustarray._backend import Array, Backend, tree_leaves, tree_map
 from robustarray._core import options
 from robustarray._core.inputs import choose_backend
 from robustarray.sensitivity.setting import Setting, Statistic, read_setting
-from robustarray.univariate import mad
+from robustarray.univariate import mad, median
 
 Sampler = Callable[..., tuple[Array, Array]]
 
@@ -154,7 +154,8 @@ def breakdown_curve(
     shares : array, optional
         Shares of the total weight to replace. By default 0, 0.025, ..., 0.6.
     at : array of one row's shape, optional
-        The point that replaces them. By default each row moves by 1,000 MADs in every column.
+        The point that replaces them. By default they form a cloud a hundred times as wide as
+        the data, 1,000 MADs away in every column.
     seed : int
         Chooses the order in which rows are replaced.
 
@@ -173,7 +174,8 @@ def breakdown_curve(
     shares = be.asarray([options.number("shares", share, 0, 1) for share in listed], x.dtype)
     if at is None:
         spread = mad(x, weights=weights, nan_policy="omit")
-        replacement = x + 1000 * xp.where(spread > 0, spread, 1.0)
+        outwards = x - median(x, weights=weights, nan_policy="omit")
+        replacement = x + 100 * outwards + 1000 * xp.where(spread > 0, spread, 1.0)
     elif (replacement := setting.points(at)).shape[0] != 1:
         raise ValueError(f"at must be one point, not {replacement.shape[0]}.")
     order = np.random.default_rng(options.whole_number("seed", seed, 0)).permutation(x.shape[0])

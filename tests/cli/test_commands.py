@@ -35,7 +35,7 @@ def test_demo_and_info(capsys):
     assert main(["demo", "--rows", "5000"]) == main(["info"]) == 0
     out = capsys.readouterr().out
     assert "synthetic" in out
-    assert [line.split()[-2:] for line in out.splitlines() if "older" in line] == [["25", "25"]]
+    assert [line.split()[-2:] for line in out.splitlines() if "older" in line] == [["200", "200"]]
     assert "numpy " in out
 
 

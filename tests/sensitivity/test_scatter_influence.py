@@ -51,8 +51,9 @@ def test_smooth_estimators_match_their_closed_forms(name, p):
 
 
 @pytest.mark.parametrize(
-    ("estimator", "p"), [(partial(ra.stahel_donoho, n_directions=200), 2), (ra.ogk, 3), (ra.gk, 2)],
-    ids=["stahel_donoho", "ogk", "gk"],
+    ("estimator", "p"), [(partial(ra.stahel_donoho, n_directions=200), 2), (ra.ogk, 2),
+    (partial(ra.ogk, n_passes=1), 3), (ra.gk, 2)],
+    ids=["stahel_donoho", "ogk", "ogk, one pass", "gk"],
 )  # fmt: skip
 def test_finite_contamination_agrees(estimator, p):
     root = (np.eye(p) + 0.5 * np.tri(p, k=-1)).T

@@ -108,7 +108,8 @@ def test_breakdown_curve_finds_the_breakdown_point(eager):
         return ra.trimmed_mean(x, weights=w, proportion=0.2)
 
     curve = ra.breakdown_curve(trimmed, eager.asarray(theory.normal_sample(200)), [0, 0.2, 0.21])
-    assert_allclose(host(curve.bias), [0, 0.5, 17], atol=0.5, rtol=0.1)
+    clean, resisted, broken = host(curve.bias)
+    assert clean == 0 < resisted < 1 < 10 < broken
     assert len(ra.plot.breakdown(curve).lines) == 1
 
 
