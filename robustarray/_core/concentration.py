@@ -8,13 +8,15 @@ from robustarray._backend import Array, Backend
 from robustarray._core.frame import search_noise
 from robustarray._core.order import order_statistic, trim
 from robustarray._core.rows import Ellipsoids, Rows, factorise, normalised, unit_ball
-from robustarray._core.search import MIN_ROWS_FOR_LARGEST_SAMPLE, choose, descend
+from robustarray._core.search import choose, descend
 from robustarray._core.starts import elemental_starts
 from robustarray._core.table import Count, Table, as_float
 
 MAX_STEPS = 200
 # On long tables, only the rows near the support's edge are stepped between passes over all.
 MIN_LENGTH_FOR_BAND = 20_000
+# Past this, a start from the largest sample saves more passes than it costs.
+VERY_LONG = 200_000
 
 
 class Support(NamedTuple):
@@ -80,7 +82,7 @@ def _settle_band(
     if table.weights is not None:
         gaps = xp.where(table.weights > 0, gaps, xp.inf)
     # Longer tables start from a larger sample's fit, so fewer of their rows will cross.
-    length = table.length // (10 if table.length > MIN_ROWS_FOR_LARGEST_SAMPLE else 5)
+    length = table.length // (10 if table.length > VERY_LONG else 5)
     index = be.positions(trim(be, gaps, length, None) > 0, length)
     weights = None if table.weights is None else be.gather(table.weights, index)
     band = Rows(be, Table(be.take_rows(table.columns, index), weights, length))

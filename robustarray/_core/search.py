@@ -24,7 +24,6 @@ from robustarray._core.table import MAX_SAMPLE, Table, draw_offsets, sample_rows
 GROUPS = 5
 FIRST_SURVIVORS = 50
 MAX_STARTS = 100_000
-MIN_ROWS_FOR_LARGEST_SAMPLE = 200_000
 
 
 class Candidates(Protocol):
@@ -42,6 +41,8 @@ class Stage(NamedTuple):
     sample: int  # 1 for the pilot sample, 2 and 3 for larger ones
     steps: int
     survivors: int
+    beyond: int = 0  # the stage is only for members with more rows than this
+    same_within: float = 0.0  # candidates with objectives this close count as one
 
 
 class Draws(NamedTuple):
@@ -59,8 +60,7 @@ def draw_search(seed: int, starts: int, length: int, width: int) -> Draws:
     sizes = (max(300, 8 * width), pilot_size(width), max(6000, 40 * width), MAX_SAMPLE)
     offsets = [draw_offsets(np.random.default_rng((seed, 1)), min(sizes[0], length), groups)]
     # Samples of different sizes have different strata, so they can share their offsets.
-    largest = sizes[3 if length > MIN_ROWS_FOR_LARGEST_SAMPLE else 2]
-    shared = draw_offsets(np.random.default_rng((seed, 2)), min(length, largest))
+    shared = draw_offsets(np.random.default_rng((seed, 2)), length)
     offsets += [shared[:, :size] for size in sizes[1:]]
     keys = draw_keys(rng, groups * math.ceil(starts / groups), offsets[0].shape[1])
     return Draws(keys.reshape(groups, -1, keys.shape[1]), tuple(offsets))
@@ -103,13 +103,15 @@ def descend(
     return be.repeat(advance, (start, memory, unknown > 0), limit)[0]
 
 
-def best(be: Backend, candidates: C, count: int) -> C:
+def best(be: Backend, candidates: C, count: int, same_within: float = 0.0) -> C:
     """Keep the candidates with the lowest objectives, one of each before any repeat."""
     xp, objective = be.xp, candidates.objective
     order = xp.argsort(objective, axis=-1, stable=True)
     if count > 1:
         ranked = be.gather(objective, order)
-        repeats = xp.concat([ranked[:, :1] < -xp.inf, ranked[:, 1:] == ranked[:, :-1]], axis=-1)
+        repeats = xp.concat(
+            [ranked[:, :1] < -xp.inf, ranked[:, 1:] <= ranked[:, :-1] + same_within], axis=-1
+        )
         order = be.gather(order, xp.argsort(be.cast(repeats, xp.int8), axis=-1, stable=True))
     members, total = objective.shape
     count = min(count, total)
@@ -161,7 +163,9 @@ def staged_search(
         found = tree_map(lambda *parts: xp.concat(parts, axis=1), found, other_starts(rows))
     for stage in stages:
         # A larger sample is tried only by the members that have more rows to give.
-        seen = (0, 0, pilot_size(table.width), MIN_ROWS_FOR_LARGEST_SAMPLE)[stage.sample]
+        seen = max(
+            stage.beyond, draws.offsets[stage.sample - 1].shape[1] if stage.sample > 1 else 0
+        )
         if table.length <= seen:
             break
         if stage.sample != sample:
@@ -169,5 +173,5 @@ def staged_search(
         stepped = run(partial(improve, rows, steps=stage.steps), rows, found)
         if seen and table.weights is not None:
             stepped = choose(be, table.count[:, 0, :] > seen, stepped, found)
-        found = best(be, stepped, stage.survivors)
+        found = best(be, stepped, stage.survivors, stage.same_within)
     return frame, found

@@ -93,6 +93,7 @@ def described_group(
             column = model.fitted[j]
             suggested = short(_expected(column, expected))
             parts.append(
-                f"{column.name} around {short(theirs)} where the rest of their rows suggests {suggested}"
+                f"{column.name} around {short(theirs)} "
+                f"where the rest of their rows suggests {suggested}"
             )
     return replace(group, description="; ".join(parts))

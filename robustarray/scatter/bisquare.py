@@ -23,7 +23,13 @@ from robustarray.scatter.distances import Reference
 from robustarray.scatter.fit import ScatterFit
 from robustarray.scatter.iteration import Iterate, settle
 
-STAGES = (Stage(1, 4, 8), Stage(1, 25, 3), Stage(2, 8, 1))
+# Solutions with and without a cluster can be close, so different ones are kept to the last sample.
+STAGES = (
+    Stage(1, 4, 8, same_within=0.005),
+    Stage(1, 25, 3, same_within=0.001),
+    Stage(2, 8, 2, same_within=0.001),
+    Stage(3, 6, 1),
+)
 
 
 @record

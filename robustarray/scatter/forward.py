@@ -139,7 +139,7 @@ def forward_search(
     Parameters
     ----------
     block_size : int, optional
-        Rows added between fits. By default one up to 1,000 rows, and n / 150 beyond.
+        Rows added between fits, capped at n / 10. By default one up to 1,000 rows, and n / 150 beyond.
     n_starts : int
         Further searches from random subsets, whose curves peak at the size of any cluster.
     x, weights, seed, nan_policy, backend
@@ -159,6 +159,8 @@ def forward_search(
         block_size = options.whole_number(
             "block_size", block_size, -(-(length**2) // MAX_WORK), length
         )
+        # Longer blocks would inflate the test's size.
+        block_size = min(block_size, max(1, length // 10))
     n_starts = options.whole_number("n_starts", n_starts, 0, MAX_RANDOM_CELLS // length)
     rng = np.random.default_rng(options.whole_number("seed", seed, 0))
     draws = draw_pilot(length, width), draw_keys(rng, n_starts, length) if n_starts else None

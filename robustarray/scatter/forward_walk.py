@@ -15,6 +15,9 @@ from robustarray.scatter.orthogonalised import pair_variances
 
 MAX_ROWS_FOR_UNIT_STEPS = 1000
 BLOCKS = 150
+# A fit from the start of a block is noisier than the search's own would be. This much shrinkage
+# keeps the test's size near that of unit steps (python -m benchmarks.studies size).
+STALE_FIT = 8
 
 
 class Schedule(NamedTuple):
@@ -126,6 +129,7 @@ def walk(
         * ((fitted - 1) / fitted)
         * (_growth(be, sizes, n, width) / _growth(be, fitted, n, width))
     )
+    squared = squared / (1 + STALE_FIT * width * (sizes - fitted) / (sizes * fitted))
     curves = xp.where((m >= plan.first) & (m < count), xp.sqrt(squared), xp.nan)
     return Walk(curves, xp.moveaxis(moments, 0, 1) if recorded else None, state[3])
 

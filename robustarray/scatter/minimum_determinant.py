@@ -8,6 +8,7 @@ from typing import Any
 from robustarray._backend import Backend
 from robustarray._core import options
 from robustarray._core.concentration import (
+    VERY_LONG,
     concentrate,
     concentrated_starts,
     converge_support,
@@ -23,7 +24,7 @@ from robustarray._core.table import Count, Table
 from robustarray.scatter.assembly import MAX_COLUMNS
 from robustarray.scatter.subsets import SubsetFit, subset_fit
 
-STAGES = (Stage(1, 4, 10), Stage(1, 12, 6), Stage(2, 8, 1), Stage(3, 4, 1))
+STAGES = (Stage(1, 4, 10), Stage(1, 12, 6), Stage(2, 8, 1), Stage(3, 4, 1, beyond=VERY_LONG))
 DERIVATIVE = "robustarray.scatter.derivatives:mcd"
 
 

@@ -197,43 +197,62 @@ def normal_size(sample: Sample, distances: Array, rank: Array, width: int) -> Ar
     return factor
 
 
-def _stahel_donoho(
-    be: Backend, table: Table, draws: DirectionDraws, *, total: int
-) -> StahelDonohoFit:
+def _mass(be: Backend, table: Table, outlyingness: Array, cutoff: Array) -> Array:
+    # However the directions fall, a support's worth of rows keeps its full weight.
+    size = support_size(table.count, table.width)
+    cutoff = be.xp.maximum(cutoff, order_statistic(be, outlyingness, size, table.weights))
+    return table.weigh(fading_weights(be, outlyingness, cutoff))
+
+
+def _project(
+    be: Backend,
+    table: Table,
+    frame: Frame,
+    rows: Rows,
+    pilot: Table,
+    draws: DirectionDraws,
+    total: int,
+) -> tuple[Array, Array, Array]:
+    """Give the axes, each row's outlyingness, and the rank of a first fit.
+
+    That fit, from hyperplanes, shows which way each row sticks out, which at large p no affordable
+    number of random directions would. The other half of the directions are those.
+    """
     xp = be.xp
-    present = present_rows(be, table)
-    pilot = sample_rows(be, present, draws.pilot)
-    frame = pilot_frame(be, table, pilot)
-    rows = Rows(be, framed(be, frame, table))
     projected = rows.table._replace(columns=_for_projecting(be, rows.table.columns, total))
     if table.weights is not None:
         projected = projected._replace(weights=be.cast(table.weights, projected.columns.dtype))
-    size = support_size(table.count, table.width)
 
     def project(directions: Array) -> tuple[Array, Array]:
         axes = _standardised_axes(be, projected, directions)
         return axes, _largest_scores(be, axes, projected.columns)
 
-    def weigh(outlyingness: Array, cutoff: Array) -> Array:
-        # However the directions fall, a support's worth of rows keeps its full weight.
-        cutoff = xp.maximum(cutoff, order_statistic(be, outlyingness, size, table.weights))
-        return table.weigh(fading_weights(be, outlyingness, cutoff))
-
-    # A first fit from hyperplanes shows which way each row sticks out, which at large p no
-    # affordable number of random directions would.
     sample = pilot._replace(columns=into_frame(be, frame, pilot.columns))
-    small = sample_rows(be, rows.table._replace(weights=present.weights), draws.small)
+    small = sample_rows(be, present_rows(be, rows.table), draws.small)
     axes, outlyingness = project(first_directions(be, frame, pilot, sample, small, draws, total))
-    first = shape_of(be, frame, rows.moments(weigh(outlyingness, be.asarray(1.0, axes.dtype))))
+    first = shape_of(
+        be, frame, rows.moments(_mass(be, table, outlyingness, be.asarray(1.0, axes.dtype)))
+    )
     more_axes, more = project(row_directions(be, first, sample, total - axes.shape[1]))
-    axes, outlyingness = xp.concat([axes, more_axes], axis=1), xp.maximum(outlyingness, more)
+    return xp.concat([axes, more_axes], axis=1), xp.maximum(outlyingness, more), first.rank
 
+
+def _stahel_donoho(
+    be: Backend, table: Table, draws: DirectionDraws, *, total: int
+) -> StahelDonohoFit:
+    xp = be.xp
+    pilot = sample_rows(be, present_rows(be, table), draws.pilot)
+    frame = pilot_frame(be, table, pilot)
+    rows = Rows(be, framed(be, frame, table))
+    axes, outlyingness, rank = _project(be, table, frame, rows, pilot, draws, total)
+    size = support_size(table.count, table.width)
     count, h = as_float(be, table.count, axes), as_float(be, size, axes)
-    factors = small_sample(be, "stahel_donoho", count, h, first.rank)
-    cutoff = cutoff_at_level(be, FULL_WEIGHT_LEVEL, first.rank, table.width, axes.dtype)[0]
+    factors = small_sample(be, "stahel_donoho", count, h, rank)
+    cutoff = cutoff_at_level(be, FULL_WEIGHT_LEVEL, rank, table.width, axes.dtype)[0]
     cutoff = xp.sqrt(cutoff * be.clamp(factors["cutoff"], 1.0, float("inf")))
-    mass = weigh(outlyingness, cutoff)
+    mass = _mass(be, table, outlyingness, cutoff)
     shape = shape_of(be, frame, rows.moments(mass))
+    del rows
     placed = place(be, table, frame, shape)
     normal = normal_size(Sample(be, table), placed.distances, shape.rank, table.width)
     reference = Reference(normal * factors["size"], normal * factors["stretch"], None)
