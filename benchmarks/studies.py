@@ -1,7 +1,8 @@
-"""Simulations behind the figures in docs/estimators.md.
+"""Simulations behind the figures in the docs.
 
 python -m benchmarks.studies hard        the hard cases that each estimator misses
 python -m benchmarks.studies breakdown   the largest shifted share that each one resists
+python -m benchmarks.studies influence   the time for the influence of 100,000 rows, on JAX
 python -m benchmarks.studies size        how often the Forward Search finds outliers in clean data
 python -m benchmarks.studies forward     Figures 1-3 of Cerioli, Farcomeni and Riani (2014)
 """
@@ -13,7 +14,8 @@ from functools import partial
 import numpy as np
 
 import robustarray as ra
-from benchmarks.timing import clock, heading, milliseconds, row
+from benchmarks.cases import shifted_normal
+from benchmarks.timing import best_time, clock, heading, milliseconds, row
 from tests.hard_cases import cases, is_met
 
 NAMES = "mcd det_mcd mve stahel_donoho s_scatter mm_scatter ogk gk m_scatter forward_search"
@@ -50,6 +52,21 @@ def breakdown():
                 largest = percent
             resisted.append(f"{largest}%")
         row(f"`{name}`", *resisted, milliseconds(seconds / 3))
+
+
+def influence():
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    x = jax.numpy.asarray(shifted_normal((100_000, 10)))
+    heading("Call", "First, ms", "Warm, ms")
+    calls = {
+        "mcd": lambda: ra.mcd(x).location,
+        "influence": lambda: ra.influence(lambda x, w: ra.mcd(x, weights=w).location, x),
+    }
+    for name, call in calls.items():
+        first, warm, _ = best_time(lambda call=call: call().block_until_ready())
+        row(f"`{name}`", milliseconds(first), milliseconds(warm))
 
 
 def size():
@@ -89,7 +106,7 @@ def forward():
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (hard, breakdown, size, forward)}
+    studies = {study.__name__: study for study in (hard, breakdown, influence, size, forward)}
     if len(sys.argv) != 2 or sys.argv[1] not in studies:
         sys.exit(__doc__)
     warnings.simplefilter("ignore", ra.FitWarning)

@@ -90,8 +90,9 @@ def _pooled_model(
         missing, width = np.isnan(values), len(fitted)
         counted = sample.num_rows if weights is None else np.count_nonzero(weights)
         if counted < (needed := max(10, MIN_ROWS_PER_COLUMN * width)):
+            weighted = f" with a positive {request.weights}" if request.weights else ""
             raise ValueError(
-                f"{book.name} has {counted} usable rows; {width} columns need {needed}."
+                f"{book.name} has {counted} rows{weighted}; {width} columns need {needed}."
             )
         complete = np.count_nonzero(
             ~missing.any(axis=0) & (True if weights is None else weights > 0)

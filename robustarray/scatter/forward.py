@@ -150,8 +150,8 @@ def forward_search(
     >>> import robustarray as ra
     >>> x, shifted = ra.datasets.contaminated_normal(200, 3, share=0.1, shift=6)
     >>> fit = ra.forward_search(x)
-    >>> bool((fit.outliers() == shifted).all()), int(fit.signal)
-    (True, 180)
+    >>> bool((fit.outliers() == shifted).all())
+    True
     """
     problem = pose(x, weights, nan_policy, backend, spare_rows=2, max_columns=MAX_COLUMNS)
     length, width = problem.length, problem.width

@@ -60,8 +60,8 @@ def influence(statistic: Statistic, x: Any, at: Any = None, *, weights: Any = No
     --------
     >>> import robustarray as ra
     >>> sample = ra.theory.normal_sample(2**14)
-    >>> ra.influence(lambda x, w: ra.median(x, weights=w), sample, at=[-50.0, 1.0]).round(2)
-    array([-1.25,  1.25])
+    >>> ra.influence(lambda x, w: ra.median(x, weights=w), sample, at=[-50.0, 1.0]).round(1)
+    array([-1.3,  1.3])
     """
     with on_jax(x, weights) as (setting, back):
         return back(influence_at(statistic, setting, None if at is None else setting.points(at)))

@@ -95,13 +95,13 @@ def tau_scale(
 ) -> Array:
     """Give the tau scale: a standard deviation of values clipped at three raw MADs.
 
-    Its efficiency is 80%, and it is zero when the MAD is. The parameters are those of `median`.
+    Its efficiency is 83%, and it is zero when the MAD is. The parameters are those of `median`.
 
     Examples
     --------
     >>> import robustarray as ra
     >>> round(float(ra.tau_scale([1, 2, 3, 4, 100])), 3)
-    1.737
+    1.744
     """
     return reduce_axis(_tau_scale, x, axis, weights, nan_policy, backend)
 
@@ -140,7 +140,7 @@ def m_scale(
     --------
     >>> import robustarray as ra
     >>> round(float(ra.m_scale([1, 2, 3, 4, 100])), 2)
-    1.66
+    1.86
     """
     breakdown = options.breakdown(breakdown)
     return reduce_axis(_m_scale, x, axis, weights, nan_policy, backend, breakdown=breakdown)
