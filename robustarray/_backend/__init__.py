@@ -1,7 +1,13 @@
 """The primitives that differ between array libraries. Nothing above names one to compute."""
 
 from robustarray._backend.base import Array, Backend
-from robustarray._backend.choice import backend_named, backend_of, default_backend, set_backend
+from robustarray._backend.choice import (
+    backend_named,
+    backend_of,
+    default_backend,
+    host,
+    set_backend,
+)
 from robustarray._backend.settings import config
 from robustarray._backend.trees import record, static_field, tree_leaves, tree_map
 
@@ -12,6 +18,7 @@ __all__ = [
     "backend_of",
     "config",
     "default_backend",
+    "host",
     "record",
     "set_backend",
     "static_field",

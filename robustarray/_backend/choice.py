@@ -58,6 +58,10 @@ def backend_named(name: str) -> Backend:
     return backend_of(library.empty(0))
 
 
+def host() -> Backend:
+    return backend_named("numpy")
+
+
 def backend_of(array: Any) -> Backend:
     """Return the backend that holds an array."""
     if isinstance(array, np.ndarray | np.generic):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from robustarray._backend import backend_named
+from robustarray._backend import host
 from robustarray._core.multiplicity import rejections
 from robustarray.book import numbers, rules
 from robustarray.book.audit import audit_column, range_checked
@@ -47,11 +47,8 @@ def _audit(
                 audit_column(name, sample[name], values, drawn.rows, named=bool(request.columns))
             )
         else:
-            other = (
-                "not asked for"
-                if request.columns and name not in request.columns
-                else "not numeric"
-            )
+            is_offered = name in request.columns or not request.columns
+            other = "not numeric" if is_offered else "not asked for"
             columns.append(Column(name, "set aside", roles.get(name, other)))
     if unusable := [
         c for c in columns if c.name in request.columns and c.why in ("text", "not numeric")
@@ -98,26 +95,14 @@ def _pooled_model(
             ~missing.any(axis=0) & (True if weights is None else weights > 0)
         )
         if complete < max(needed, min(20 * width, counted // 4)):
-            dropped, why = (
-                [missing.sum(axis=1).argmax()],
-                "too often missing along with other columns",
-            )
+            dropped = [missing.sum(axis=1).argmax()]
+            why = "too often missing along with other columns"
         else:
-            fits = fit_pooled(
-                workers,
-                request.method,
-                transformed(backend_named("numpy"), fitted, values),
-                weights,
-            )
+            fits = fit_pooled(workers, request.method, transformed(host(), fitted, values), weights)
             if not fits.flat.any():
-                unset = np.ones((2, width))
-                return Model(
-                    tuple(columns), (), {}, {}, fits.locations, fits.covariances, unset, unset
-                )
-            dropped, why = (
-                list(np.flatnonzero(fits.flat[0])),
-                "on most rows, other columns determine it",
-            )
+                return Model(tuple(columns), fits.locations, fits.covariances)
+            dropped = list(np.flatnonzero(fits.flat[0]))
+            why = "on most rows, other columns determine it"
         changed = {fitted[j].name: _demoted(fitted[j], values[j], why) for j in dropped}
         columns = [changed.get(column.name, column) for column in columns]
     raise _no_usable_column(book, columns)
@@ -125,7 +110,7 @@ def _pooled_model(
 
 def _without_groups(model: Model, spelling: Spelling, sample: pa.Table) -> list[Column] | None:
     """Fit the transforms again if a group was among the rows that they were fitted to."""
-    residuals = measure(backend_named("numpy"), model, spelling, sample)
+    residuals = measure(host(), model, spelling, sample)
     grouped = rules.group_numbers(residuals, rules.find_groups(residuals)) > 0
     if grouped.mean() < 0.01:
         return None
@@ -142,16 +127,11 @@ def _with_segments(
     model: Model, request: Request, workers: Workers, drawn: Drawn, spelling: Spelling
 ) -> Model:
     table, names = drawn.table, list(drawn.sizes)
-    scores = transformed(backend_named("numpy"), model.fitted, spelling.values(table, model.fitted))
+    scores = transformed(host(), model.fitted, spelling.values(table, model.fitted))
     index = look_up(spelling.segments(table, request.by), {n: i for i, n in enumerate(names)}, 0)
     weights = spelling.weights(table, request.weights)
-    found = dict(
-        zip(
-            names,
-            fit_segments(workers, request.method, scores, weights, index, len(names)),
-            strict=True,
-        )
-    )
+    fits = fit_segments(workers, request.method, scores, weights, index, len(names))
+    found = dict(zip(names, fits, strict=True))
     own = {name: fit for name, fit in found.items() if not isinstance(fit, str)}
     return replace(
         model,
@@ -166,18 +146,14 @@ def _with_segments(
 def _with_rule(model: Model, request: Request, spelling: Spelling, sample: pa.Table) -> Model:
     if request.rule == "chi2":
         return replace(model, p_cutoff=request.alpha)
-    residuals = measure(backend_named("numpy"), model, spelling, sample)
+    residuals = measure(host(), model, spelling, sample)
     if request.rule == "fdr":
         p_values = p_values_of(residuals)
-        found = backend_named("numpy").run(
-            rejections, p_values, None, alpha=request.alpha, control="fdr"
-        )
-        return replace(
-            model,
-            p_cutoff=request.alpha * max(1, int(found.sum())) / int(np.isfinite(p_values).sum()),
-        )
+        found = host().run(rejections, p_values, None, alpha=request.alpha, control="fdr")
+        share = max(1, int(found.sum())) / int(np.isfinite(p_values).sum())
+        return replace(model, p_cutoff=request.alpha * share)
     groups, values = rules.find_groups(residuals), spelling.values(sample, model.fitted)
-    scores = transformed(backend_named("numpy"), model.fitted, values)
+    scores = transformed(host(), model.fitted, values)
     membership = rules.group_numbers(residuals, groups)
     described = (
         described_group(g, membership == k, model, residuals, values, scores)

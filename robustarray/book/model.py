@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 FORMAT, VERSION = "robustarray screening model", 1
+_ARRAYS = ("locations", "covariances", "reach", "fences")
 
 
 @dataclass(frozen=True)
@@ -78,17 +79,17 @@ class Model:
     fences : array of shape (2, p)
         The transformed values beyond which a cell is flagged, whatever its row.
     p_cutoff : float or None
-        Under a textbook rule, the largest p-value flagged.
+        Under a textbook rule, the largest p-value flagged; `reach` and `fences` are then None.
     """
 
     columns: tuple[Column, ...]
-    by: tuple[str, ...]
-    segments: dict[str, int]
-    borrowed: dict[str, str]
     locations: Any
     covariances: Any
-    reach: Any
-    fences: Any
+    by: tuple[str, ...] = ()
+    segments: dict[str, int] = field(default_factory=dict)
+    borrowed: dict[str, str] = field(default_factory=dict)
+    reach: Any = None
+    fences: Any = None
     groups: tuple[Group, ...] = ()
     p_cutoff: float | None = None
     method: str = "mcd"
@@ -132,15 +133,16 @@ def read_model(path: Path) -> Model:
             raise KeyError("format")
         version = content.pop("version")
         if version == VERSION:
-            arrays: dict[str, Any] = {
-                k: np.array(content.pop(k), float)
-                for k in ("locations", "covariances", "reach", "fences")
-            }
+            arrays = {k: np.array(v, float) for k in _ARRAYS if (v := content.pop(k)) is not None}
             content["columns"] = [_column(fields) for fields in content["columns"]]
             content["groups"] = [Group(**_tuples(fields)) for fields in content["groups"]]
-            model = Model(**_tuples(content), **arrays)
+            model = Model(**{**_tuples(content), **arrays})
             fits, width = 1 + max(model.segments.values(), default=0), len(model.fitted)
-            shapes = [(fits, width), (fits, width, width), (2, width), (2, width)]
+            shapes = [
+                (fits, width),
+                (fits, width, width),
+                *[(2, width)] * 2 * (model.p_cutoff is None),
+            ]
             if [array.shape for array in arrays.values()] != shapes:
                 raise ValueError("its arrays do not match its columns")
             return model

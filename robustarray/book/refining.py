@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import special
 
-from robustarray._backend import Backend, backend_named
+from robustarray._backend import Backend, host
 from robustarray._core.calibration import REWEIGHTING_LEVEL, chi2_quantile
 from robustarray.book.cells import Spelling
 from robustarray.book.model import Model
@@ -30,7 +30,7 @@ def _inner_sums(
     )
     mass = inner * (1.0 if weights is None else spelling.weights(batch, weights))
     u = np.concatenate([np.ones((1, len(mass))), residuals.offsets])
-    return backend_named("numpy").weighted_gram(u[None], mass[None, None])[0, 0]
+    return host().weighted_gram(u[None], mass[None, None])[0, 0]
 
 
 def refined(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from robustarray._backend import Array, Backend, backend_named
+from robustarray._backend import Array, Backend, host
 from robustarray.book.model import Transform
 
 # Wider powers did worse on real books. The ends stop short of the logarithm's special case.
@@ -29,7 +29,7 @@ def bent(be: Backend, scores: Array, power: Array, low: Array, high: Array) -> A
 def original_units(transform: Transform, values: Any) -> Any:
     """Undo a transform."""
     power, knots = transform.power, np.array(transform.knots)
-    inner = np.clip(values, *bent(backend_named("numpy"), knots, power, *knots))
+    inner = np.clip(values, *bent(host(), knots, power, *knots))
     exponent = 1 + np.sign(inner) * (power - 1)
     base = (1 + exponent * np.abs(inner)) ** (1 / exponent)
     scores = np.sign(inner) * (base - 1) + (values - inner) / base ** (exponent - 1)
@@ -46,7 +46,7 @@ def fit_transform(trusted: Any) -> Transform:
     knots = float(scores[0]), float(scores[-1])
     if knots[0] == knots[1]:
         return Transform(centre, scale, 1.0, knots)
-    trials = bent(backend_named("numpy"), scores, POWERS[:, None], *knots)
+    trials = bent(host(), scores, POWERS[:, None], *knots)
     power = float(POWERS[np.argmax(np.corrcoef(special.ndtri(levels), trials)[0, 1:])])
     is_clear = abs(power - 1) > max(LEAST_BEND, 4 / len(trusted) ** 0.5)
     return Transform(centre, scale, round(power, 2) if is_clear else 1.0, knots)

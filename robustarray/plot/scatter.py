@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy import special
 
-from robustarray._backend import backend_named, backend_of, tree_map
+from robustarray._backend import backend_of, host, tree_map
 from robustarray._core.calibration import chi2_quantile
 from robustarray._core.inputs import column_labels, convert
 from robustarray.plot import style
@@ -26,7 +26,7 @@ def on_host(fit: Any) -> Any:
 
 
 def fitted_rows(fit: ScatterFit, x: Any) -> Any:
-    rows = convert(x, backend_named("numpy"), "x", wanted=fit.columns).values
+    rows = convert(x, host(), "x", wanted=fit.columns).values
     rows = rows[:, None] if rows.ndim == 1 else rows
     if rows.shape != (shape := (len(fit.distances), len(fit.location))):
         raise ValueError(f"x must be the data that was fitted, of shape {shape}, not {rows.shape}.")

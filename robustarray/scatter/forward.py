@@ -139,7 +139,8 @@ def forward_search(
     Parameters
     ----------
     block_size : int, optional
-        Rows added between fits, capped at n / 10. By default one up to 1,000 rows, and n / 150 beyond.
+        Rows added between fits, capped at n / 10. By default one up to 1,000 rows, and
+        n / 150 beyond.
     n_starts : int
         Further searches from random subsets, whose curves peak at the size of any cluster.
     x, weights, seed, nan_policy, backend

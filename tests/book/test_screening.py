@@ -118,7 +118,8 @@ def test_textbook_rules():
     book, _ = correlated(20_000, 3)
     assert 0.02 < ra.screen(book, rule="chi2").table.outlier.mean() < 0.03
     book.iloc[:100] += [4, -4, 4]
-    table = ra.screen(book, rule="fdr", alpha=0.05).table
+    ra.screen(book, rule="fdr", alpha=0.05).save("model.json")
+    table = ra.load("model.json").score(book).table
     assert_array_equal(table.outlier, stats.false_discovery_control(table.p_value) <= 0.05)
 
 
