@@ -113,7 +113,8 @@ class JaxBackend(Backend):
     def with_derivative(
         self, exact: Callable[..., T], linearised: Callable[..., T], *inputs: Any
     ) -> T:
-        return autodiff.with_derivative(exact, linearised, *inputs)
+        result: T = autodiff.with_derivative(exact, linearised, *inputs)
+        return result
 
     def block_length(self, length: int, item_bytes: int, *, nested: bool = False) -> int:
         room = self.budget if self.on_gpu or nested else min(self.budget, CPU_BLOCK_BYTES)
