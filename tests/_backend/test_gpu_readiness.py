@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import robustarray as ra
-from tests.support import SCATTER, name_of
+from robustarray._backend import Backend, choice
+from tests.support import SCATTER, Target, assert_same_fit, name_of, shifted
 
 UNIVARIATE = [getattr(ra, name) for name in ra.univariate.__all__ if name.islower()]
 # These run only while JAX differentiates, or only on NumPy.
@@ -28,6 +29,19 @@ def test_fits_lower_for_cuda_whole_and_at_full_precision(estimator):
         text = traced.lower(lowering_platforms=("cuda",)).as_text()
     assert "callback" not in str(traced.jaxpr)
     assert all("HIGHEST" in line for line in text.splitlines() if "dot_general" in line)
+
+
+@pytest.mark.parametrize("estimator", [*SCATTER, *UNIVARIATE], ids=name_of)
+@pytest.mark.parametrize("weighted", [False, True])
+def test_the_control_flow_of_a_gpu_gives_the_same_answers(estimator, weighted, monkeypatch):
+    """A GPU takes no short cuts, and looks for convergence only every few steps."""
+    monkeypatch.setattr(choice, "Backend", lambda xp, device, *_: Backend(xp, device, on_gpu=True))
+    x, weights = shifted(), np.linspace(0, 2, 120) if weighted else None
+    ours = Target.named("strict").run(estimator, x, weights=weights)
+    if estimator in SCATTER:
+        assert_same_fit(ours, estimator(x, weights=weights))
+    else:
+        np.testing.assert_allclose(ours, estimator(x, weights=weights), rtol=1e-9)
 
 
 def test_every_name_we_use_exists_in_cupy():
