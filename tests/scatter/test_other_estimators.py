@@ -119,6 +119,7 @@ def test_two_rows_more_than_columns_are_enough(estimator, p):
 
 
 CONTAMINATION = {"tight_cluster_40", "tight_cluster_45", "shift_p20", "shift_p40"}
+HYPERPLANES = {case.name for case in cases(0) if case.expect == "exact_fit"}
 # Where the definition itself prefers another answer; docs/estimators.md says why.
 BEYOND = {
     ra.det_mcd: set(),
@@ -128,6 +129,7 @@ BEYOND = {
     ra.ogk: CONTAMINATION,
     ra.gk: {*CONTAMINATION, "n_is_p_plus_2"},
     ra.m_scatter: {*CONTAMINATION, "sorted_20000", "hyperplane_60", "zeros_70"},
+    ra.mrcd: {*HYPERPLANES, "correlation_999999", "n_is_p_plus_2", "n_equals_p", "n_below_p"},
     ra.forward_search: {"tight_cluster_45"},
     ra.robust_covariance: {"n_equals_p", "n_below_p"},
 }
