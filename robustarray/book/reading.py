@@ -251,7 +251,9 @@ def _open_sheet(path: Path) -> Book:
         )
 
     workbook = require("python_calamine", "book").CalamineWorkbook.from_path(path)
-    sheets = map(workbook.get_sheet_by_name, workbook.sheet_names)
+    sheets = (
+        workbook.get_sheet_by_name(name, load_merged_cells=False) for name in workbook.sheet_names
+    )
     largest = max(sheets, key=lambda sheet: sheet.height * sheet.width)
     rows = [[*map(text, row)] for row in largest.to_python() if any(c != "" for c in row)]
     if not rows:

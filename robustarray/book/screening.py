@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -64,7 +64,7 @@ class Screening:
     model: Model
     drift: list[description.Drift] | None = None
     _findings: Findings | None = None
-    _source: Any = field(default=None)
+    _source: Any = None
 
     @property
     def _found(self) -> Findings:

@@ -16,7 +16,9 @@ from robustarray._core.table import Table
 from tests.support import assert_same_fit, log_determinant, reference, shifted
 
 
-@pytest.mark.parametrize(("name", "x"), scatter_tables(), ids=lambda v: v if type(v) is str else "")
+@pytest.mark.parametrize(
+    ("name", "x"), list(scatter_tables()), ids=lambda v: v if type(v) is str else ""
+)
 def test_objective_is_as_low_as_covmcd_reaches(name, x):
     for seed in range(3):
         fit = ra.mcd(x, seed=seed)

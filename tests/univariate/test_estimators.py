@@ -45,7 +45,9 @@ def test_definitions_by_brute_force(n):
         assert_allclose(ours, expected, rtol=1e-6, atol=1e-14)
 
 
-@pytest.mark.parametrize(("name", "x"), long_columns(), ids=lambda v: v if type(v) is str else "")
+@pytest.mark.parametrize(
+    ("name", "x"), list(long_columns()), ids=lambda v: v if type(v) is str else ""
+)
 def test_robustbase_agrees_past_the_size_where_pair_counts_overflow(name, x):
     expected = reference()["scales"][name]
     for estimator in (ra.qn, ra.sn, ra.tau_scale, ra.mad):
