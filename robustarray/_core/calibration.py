@@ -24,6 +24,11 @@ def chi2_quantile(freedom: float, level: float) -> float:
     return float(2 * special.gammaincinv(freedom / 2, level))
 
 
+def freedom_of(be: Backend, rank: Array, dtype: Any) -> Array:
+    """Give a rank as degrees of freedom: a float, and one for a fit that is a single point."""
+    return be.clamp(be.cast(rank, dtype), 1.0, float("inf"))
+
+
 def bessel(be: Backend, rows: Array) -> Array:
     """Give the factor from a divisor of `rows` to one of ``rows - 1``."""
     rows = be.clamp(rows, 2.0, float("inf"))
@@ -107,7 +112,7 @@ def small_sample(
 ) -> dict[str, Array]:
     """Give an estimator's simulated factors for `count` rows with a support of `size`."""
     xp, curves = be.xp, simulated_curves(estimator)
-    dimension = be.clamp(be.cast(rank, count.dtype), 1.0, float("inf"))
+    dimension = freedom_of(be, rank, count.dtype)
     place = curve_coordinates(xp, count, xp.maximum(size, dimension + 1), dimension)
     # Polynomials are not trusted outside the simulated range.
     low, high = (be.asarray(curves[end], count.dtype) for end in ("low", "high"))

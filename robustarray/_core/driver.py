@@ -73,7 +73,7 @@ def blank(be: Backend, tree: Any, members: Array) -> Any:
     return tree_map(erase, tree)
 
 
-def _with_batch_shape(be: Backend, tree: Any, batch: tuple[int, ...]) -> Any:
+def with_batch_shape(be: Backend, tree: Any, batch: tuple[int, ...]) -> Any:
     if not batch:
         return tree_map(lambda array: array[0, ...], tree)
     return tree_map(lambda array: be.xp.reshape(array, (*batch, *array.shape[1:])), tree)
@@ -132,7 +132,7 @@ def _solve_block(
     x = xp.reshape(x, (-1, length, width))
     weights = None if weights is None else xp.reshape(weights, (-1, length))
     result = be.with_derivative(exact, linearised, x, weights, draws)
-    shaped: R = _with_batch_shape(be, result, tuple(batch))
+    shaped: R = with_batch_shape(be, result, tuple(batch))
     return shaped
 
 
@@ -191,7 +191,7 @@ def solve(
             result = be.blocks(
                 solve_block, members, axis=0, item_bytes=member_bytes, nested=True, label="Fitting"
             )
-        result = _with_batch_shape(be, result, batch)
+        result = with_batch_shape(be, result, batch)
     if problem.columns is not None:
         result = result.with_columns(problem.columns)
     if not be.is_traced(result.status):

@@ -26,6 +26,11 @@ def rounding(be: Backend, moments: Array) -> Array:
     return be.diagonal(moments) * ((8 + size) * float(be.xp.finfo(moments.dtype).eps))
 
 
+def log_determinant(be: Backend, whitener: Array) -> Array:
+    """Give that of the matrix which a triangular `whitener` whitens."""
+    return -2 * be.xp.sum(be.xp.log(be.diagonal(whitener)), axis=-1)
+
+
 def factorise(be: Backend, moments: Array, noise: Array) -> Ellipsoids:
     """Whiten moments, with their log determinant as the objective.
 
@@ -38,8 +43,8 @@ def factorise(be: Backend, moments: Array, noise: Array) -> Ellipsoids:
     padded += moments
     padded += noise
     whitener = be.inverse_cholesky(padded, floor + be.diagonal(noise))
-    log_determinant = -2 * xp.sum(xp.log(be.diagonal(whitener)), axis=-1)
-    return Ellipsoids(whitener, xp.where(xp.isfinite(log_determinant), log_determinant, xp.inf))
+    objective = log_determinant(be, whitener)
+    return Ellipsoids(whitener, xp.where(xp.isfinite(objective), objective, xp.inf))
 
 
 def normalised(sums: Array) -> Array:

@@ -7,13 +7,13 @@ from typing import Any
 
 from robustarray._backend import Array, Backend, record
 from robustarray._core import options
-from robustarray._core.calibration import at_rank, chi2_at_share, small_sample
+from robustarray._core.calibration import at_rank, chi2_at_share, freedom_of, small_sample
 from robustarray._core.concentration import concentrated_starts
 from robustarray._core.driver import Estimator, Problem, pose, solve
 from robustarray._core.frame import Frame, data_noise, framed, refined, search_noise
 from robustarray._core.order import support_size
 from robustarray._core.rho import bisquare_room, limits_for_breakdown, limits_for_efficiency
-from robustarray._core.rows import Ellipsoids, Rows, factorise, unit_ball
+from robustarray._core.rows import Ellipsoids, Rows, factorise, log_determinant, unit_ball
 from robustarray._core.sample import Sample, log_m_scale
 from robustarray._core.search import Draws, Stage, descend, draw_search, search_bytes, staged_search
 from robustarray._core.starts import starts_beside, whole_sample_start
@@ -159,7 +159,7 @@ def _search(be: Backend, table: Table, draws: Draws, breakdown: float, share: Ar
             scored = Ellipsoids(fit.whitener, fit.objective + width * log_limit[..., 0])
             return scored, (factorise(be, rows.moments(mass), noise), log_limit)
 
-        determinant = -2 * xp.sum(xp.log(be.diagonal(fits.whitener)), axis=-1)
+        determinant = log_determinant(be, fits.whitener)
         start = xp.log(xp.full_like(determinant[..., None], 2 * usual))
         return descend(be, step, fits, (fits._replace(objective=determinant), start), steps)
 
@@ -225,7 +225,7 @@ def _bisquare(
 
     efficient = at_rank(be, limits_for_efficiency(width, *target), shape.rank, limit.dtype)
     limit = xp.maximum(limit, efficient)
-    rank = be.clamp(be.cast(shape.rank, limit.dtype), 1.0, float("inf"))
+    rank = freedom_of(be, shape.rank, limit.dtype)
 
     def same_determinant(fit: Ellipsoids) -> Array:
         logs = [xp.log(be.diagonal(f.whitener))[..., 1:] for f in (fit, first.fit)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from robustarray._backend import Array, Backend
+from robustarray._core.calibration import freedom_of
 
 # In units of the noise across a hyperplane.
 ON_PLANE_TOLERANCE = 10.0
@@ -80,7 +81,7 @@ def calibrated_p_values(
     `fitted` says that the distances are those of the same rows.
     """
     xp = be.xp
-    freedom = be.clamp(be.cast(rank, distances.dtype), 1.0, float("inf"))[..., None]
+    freedom = freedom_of(be, rank, distances.dtype)[..., None]
     mass = be.constant(mass)
     shares = mass / xp.sum(mass, axis=-1, keepdims=True)
     concentration = xp.sum(shares * shares, axis=-1, keepdims=True)
@@ -107,6 +108,6 @@ def calibrated_p_values(
 
 
 def chi2_p_values(be: Backend, distances: Array, rank: Array) -> Array:
-    freedom = be.clamp(be.cast(rank, distances.dtype), 1.0, float("inf"))[..., None]
+    freedom = freedom_of(be, rank, distances.dtype)[..., None]
     squared = distances * distances
     return be.xp.where(be.xp.isinf(squared), 0.0, be.chi2_tail(freedom, squared))

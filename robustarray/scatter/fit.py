@@ -146,13 +146,16 @@ class ScatterFit(Result):
             control=options.choice("control", control, CONTROLS),
         )
 
+    @property
+    def _mass(self) -> Array:
+        """Each row's weight in the fit, case weight included."""
+        kept = self.robustness_weights
+        return kept if self.weights is None else kept * self.weights
+
     def _calibrated(self, be: Backend, distances: Array, fitted: bool) -> Array:
-        mass = (
-            self.robustness_weights
-            if self.weights is None
-            else self.robustness_weights * self.weights
+        return calibrated_p_values(
+            be, distances, self.rank, self.reference, self._mass, fitted=fitted
         )
-        return calibrated_p_values(be, distances, self.rank, self.reference, mass, fitted=fitted)
 
     def hyperplanes(self) -> list[Hyperplane]:
         """List the equations that the rows of an exact fit satisfy; none for any other fit."""

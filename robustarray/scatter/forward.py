@@ -10,7 +10,7 @@ import numpy as np
 from robustarray._backend import Array, Backend, record, static_field, tree_map
 from robustarray._core import options
 from robustarray._core.calibration import bessel, truncation_factor
-from robustarray._core.driver import Estimator, pose, solve
+from robustarray._core.driver import Estimator, pose, solve, with_batch_shape
 from robustarray._core.frame import (
     SEARCH_LIMIT,
     Frame,
@@ -119,7 +119,7 @@ class ForwardSearchFit(ScatterFit):
         )
         fraction = options.number("fraction", fraction, 0, 1, "(]")
         fit = be.run(_at_fraction, *flat, fraction=fraction, block=self.block_size)
-        fit = tree_map(lambda array: be.xp.reshape(array, (*batch, *array.shape[1:])), fit)
+        fit = with_batch_shape(be, fit, batch)
         result: ScatterFit = replace(fit, columns=self.columns, weights=self.weights)
         return result
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from robustarray._backend import Array, Backend
-from robustarray._core.calibration import cutoff_at_level, small_sample
+from robustarray._core.calibration import cutoff_at_level, freedom_of, small_sample
 from robustarray._core.driver import Estimator, pose, solve
 from robustarray._core.frame import data_noise, draw_pilot, framed, pilot_frame
 from robustarray._core.rows import Ellipsoids, Rows, moments_of, unit_ball
@@ -43,7 +43,7 @@ def m_scatter(
 def huber_weights(be: Backend, squared: Array, rank: Array, width: int) -> tuple[Array, Array]:
     """Give the scatter's weights, whose roots are the location's, and their consistency factor."""
     cutoff, truncation = cutoff_at_level(be, LEVEL, rank, width, squared.dtype)
-    freedom = be.clamp(be.cast(rank, squared.dtype), 1.0, float("inf"))
+    freedom = freedom_of(be, rank, squared.dtype)
     factor = 1 / (LEVEL / truncation + (1 - LEVEL) * cutoff / freedom)
     return cutoff / be.xp.maximum(squared, cutoff), factor
 

@@ -15,7 +15,7 @@ from robustarray._core.concentration import (
 from robustarray._core.driver import Estimator, pose, solve
 from robustarray._core.frame import SEARCH_NOISE, data_noise, framed, is_thin, refined, search_noise
 from robustarray._core.order import support_size, trim
-from robustarray._core.rows import Ellipsoids, Rows, factorise, unit_ball
+from robustarray._core.rows import Ellipsoids, Rows, factorise, log_determinant, unit_ball
 from robustarray._core.search import Draws, Stage, choose, draw_search, search_bytes, staged_search
 from robustarray._core.starts import starts_beside
 from robustarray._core.table import Count, Table
@@ -65,7 +65,7 @@ def _shrink(be: Backend, rows: Rows, fits: Ellipsoids, size: Count, steps: int) 
         squared = rows.squared_distances(whitener)
         kept = trim(be, squared, size, sample.weights)
         edge = xp.max(xp.sign(kept) * squared, axis=-1, keepdims=True) + SEARCH_NOISE
-        volume = width * xp.log(edge[..., 0]) - 2 * xp.sum(xp.log(be.diagonal(whitener)), axis=-1)
+        volume = width * xp.log(edge[..., 0]) + log_determinant(be, whitener)
         least = choose(be, volume < least.objective, Ellipsoids(whitener, volume), least)
         emphasis = emphasis * be.clamp((1 + squared) / (1 + edge), 0.0, 1.0)
         emphasis = emphasis / xp.max(emphasis * xp.sign(kept), axis=-1, keepdims=True)

@@ -10,6 +10,7 @@ from robustarray._core.calibration import (
     REWEIGHTING_LEVEL,
     chi2_at_share,
     cutoff_at_level,
+    freedom_of,
     small_sample,
 )
 from robustarray._core.driver import Estimator, pose, solve
@@ -188,7 +189,7 @@ def normal_size(sample: Sample, distances: Array, rank: Array, width: int) -> Ar
     be, xp = sample.be, sample.be.xp
     distances = xp.where(distances < 1e6, distances, 1e6)
     cutoff, truncation = cutoff_at_level(be, REWEIGHTING_LEVEL, rank, width, distances.dtype)
-    freedom = be.clamp(be.cast(rank, distances.dtype), 1.0, float("inf"))
+    freedom = freedom_of(be, rank, distances.dtype)
     factor = truncation
     for _ in range(2):
         inner = sample.below(distances, xp.sqrt(factor * cutoff), 0.7)

@@ -11,7 +11,7 @@ from robustarray._core.concentration import concentrate, converge_support
 from robustarray._core.driver import Estimator, pose, solve
 from robustarray._core.frame import SEARCH_LIMIT, column_frame, into_frame
 from robustarray._core.order import share_of, trim
-from robustarray._core.rows import Ellipsoids, Rows, factorise
+from robustarray._core.rows import Ellipsoids, Rows, factorise, log_determinant
 from robustarray._core.sample import Sample
 from robustarray._core.search import best
 from robustarray._core.table import Table, as_float
@@ -32,8 +32,8 @@ STEPS = 50
 class MRCDFit(ScatterFit):
     """A `ScatterFit` shrunk towards a diagonal matrix.
 
-    Its p-values are approximate: each row's distance from the fit without it is set against the
-    scaled chi-square law that matches the median and the MAD of those distances.
+    Its p-values are approximate: each row's distance from the fit without it is raised to the
+    power 2 / 3, standardised by the median and MAD of those, and set against Student's law.
 
     Attributes
     ----------
@@ -55,12 +55,7 @@ class MRCDFit(ScatterFit):
     def _calibrated(self, be: Backend, distances: Array, fitted: bool) -> Array:
         xp = be.xp
         if fitted:
-            mass = (
-                self.robustness_weights
-                if self.weights is None
-                else self.robustness_weights * self.weights
-            )
-            distances = _held_out(be, distances, mass * self.own_share[..., None])
+            distances = _held_out(be, distances, self._mass * self.own_share[..., None])
         score = (distances ** (2 / 3) - self.centre[..., None]) / self.spread[..., None]
         assert self.reference.size is not None
         rows = self.reference.size[..., None]
@@ -190,7 +185,7 @@ def _mrcd(
         method="mrcd",
         support=support.kept[:, 0, :] > 0,
         regularisation=weight[:, 0, 0],
-        objective=-2 * xp.sum(xp.log(be.diagonal(fields["metric"].whitener)), axis=-1),
+        objective=log_determinant(be, fields["metric"].whitener),
         centre=centre[:, 0, 0],
         spread=be.clamp(spread[:, 0, 0] / NORMAL_MAD, 1e-6, float("inf")),
         own_share=own_share[:, 0, 0],

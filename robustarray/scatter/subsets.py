@@ -14,7 +14,7 @@ from robustarray._core.calibration import (
 from robustarray._core.concentration import Support
 from robustarray._core.frame import Frame
 from robustarray._core.order import order_statistic
-from robustarray._core.rows import Rows
+from robustarray._core.rows import Rows, log_determinant
 from robustarray._core.table import Count, Table, as_float
 from robustarray.scatter.assembly import fit_fields, place, shape_of, total_mass
 from robustarray.scatter.distances import Reference
@@ -99,8 +99,8 @@ def subset_fit(
             be, table, place(be, table, frame, final), kept, reference, support.moving
         )
 
-    log_determinant = -2 * xp.sum(xp.log(be.diagonal(placed.metric.whitener)), axis=-1)
-    objective = log_determinant + table.width * xp.reshape(xp.log(extent), (-1,))
+    objective = log_determinant(be, placed.metric.whitener)
+    objective = objective + table.width * xp.reshape(xp.log(extent), (-1,))
     return SubsetFit(
         **fields,
         method=method,
