@@ -9,8 +9,10 @@ import argparse
 import importlib
 import warnings
 
-from benchmarks.cases import CASES
+from benchmarks import group_cases, scatter_cases
 from benchmarks.timing import beside_peers, on_gpu
+
+CASES = [*scatter_cases.CASES, *group_cases.CASES]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(

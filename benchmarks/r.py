@@ -11,7 +11,10 @@ import numpy as np
 
 PRELUDE = """
 suppressMessages({library(robustbase); library(rrcov)})
-load_array <- function(path, shape) drop(array(readBin(path, "double", prod(shape)), shape))
+load_array <- function(path, shape) {
+  values <- readBin(path, "double", prod(shape))
+  if (length(shape) == 1) values else drop(array(values, shape))
+}
 # The best time over about a second of runs. A quick call is timed in bunches.
 best_time <- function(f) {
   clock <- function(k) {
@@ -27,8 +30,8 @@ best_time <- function(f) {
 
 
 @cache
-def is_available():
-    check = ["Rscript", "-e", "library(rrcov); library(jsonlite)"]
+def is_available(library="rrcov"):
+    check = ["Rscript", "-e", f"library(rrcov); library(jsonlite); library({library})"]
     return (
         bool(shutil.which("Rscript")) and not subprocess.run(check, capture_output=True).returncode
     )

@@ -14,7 +14,7 @@ from functools import partial
 import numpy as np
 
 import robustarray as ra
-from benchmarks.cases import shifted_normal
+from benchmarks.case import shifted_normal
 from benchmarks.timing import best_time, clock, heading, milliseconds, row
 from tests.hard_cases import cases, is_met
 

@@ -7,7 +7,8 @@ import time
 import numpy as np
 
 from benchmarks import r
-from benchmarks.cases import GPU_CASES, R, shifted_normal
+from benchmarks.case import R
+from benchmarks.scatter_cases import GPU_CASES
 from robustarray._backend import backend_named, backend_of, tree_leaves, tree_map
 
 GPU_SECONDS_PER_CASE = 45
@@ -19,50 +20,53 @@ def clock(function):
     return time.perf_counter() - began, result
 
 
-def best_time(function):
+def best_time(function, warm_up=True):
     """Give the first call's time, the best over about a second of calls, and the result."""
     first, result = clock(function)
+    if first > 3 and not warm_up:
+        return first, first, result
     runs = [clock(function)[0]]
     while sum(runs) < 1 and len(runs) < 20:
         runs.append(clock(function)[0])
     return first, min(runs), result
 
 
-def time_ours(case, x, backend):
+def time_ours(case, data, backend):
     be = backend_named(backend)
-    resident = be.adopt(x)
+    resident = [be.adopt(array) if array.dtype.kind == "f" else array for array in data]
 
     def fit():
-        result = case.ours(resident)
+        result = case.ours(*resident)
         be.to_host(tree_leaves(result)[-1].ravel()[:1])  # waits for the device
         return result
 
     first, best, result = best_time(fit)
-    return first, best, case.quality(tree_map(lambda a: backend_of(a).to_host(a), result), x)
+    return first, best, case.quality(tree_map(lambda a: backend_of(a).to_host(a), result), *data)
 
 
-def time_peer(peer, x):
+def time_peer(peer, data):
     """Give a peer's time and quality, or None if it is not installed or far too slow."""
+    if data[0].size > peer.max_cells:
+        return None
     if isinstance(peer, R):
-        if not r.is_available():
+        if not r.is_available(peer.library):
             return None
         timed = f"seconds <- best_time(function() fit <<- {peer.call})"
         found = r.evaluate(
-            f"library({peer.library}); set.seed(1); {timed}; c(seconds, {peer.quality})", x=x
+            f"library({peer.library}); set.seed(1); {timed}; unname(c(seconds, {peer.quality}))",
+            **dict(zip("xy", data, strict=False)),
         )
         return (*np.atleast_1d(found), None)[:2]
     try:
         module = importlib.import_module(peer.module)
     except ImportError:
         return None
-    if x.size > peer.max_cells:
-        return None
-    _, seconds, fit = best_time(lambda: peer.call(module, x))
-    return seconds, peer.quality(fit, x)
+    _, seconds, fit = best_time(lambda: peer.call(module, *data), warm_up=False)
+    return seconds, peer.quality(fit, *data)
 
 
 def row(*cells):
-    shown = ("" if c is None else c if isinstance(c, str) else f"{c:.5g}" for c in cells)
+    shown = ("" if c is None else c if isinstance(c, str) else f"{c:.6g}" for c in cells)
     print("|", " | ".join(shown), "|", flush=True)
 
 
@@ -72,7 +76,7 @@ def heading(*titles):
 
 
 def label(case):
-    return f"`{case.name}`", " x ".join(f"{size:,}" for size in case.shape)
+    return f"`{case.name}` {case.note}".strip(), " x ".join(f"{size:,}" for size in case.shape)
 
 
 def milliseconds(seconds):
@@ -91,9 +95,11 @@ def beside_peers(cases, backend):
         "Its quality",
     )
     for case in cases:
-        x = (case.data or shifted_normal)(case.shape)
-        _, seconds, quality = time_ours(case, x, backend)
-        timed = {name: found for name, peer in case.peers.items() if (found := time_peer(peer, x))}
+        data = case.arrays()
+        _, seconds, quality = time_ours(case, data, backend)
+        timed = {
+            name: found for name, peer in case.peers.items() if (found := time_peer(peer, data))
+        }
         if not timed:
             row(*label(case), milliseconds(seconds), None, None, None, quality, None)
             continue
@@ -110,7 +116,7 @@ def one_gpu_case(index, backend):
             raise RuntimeError("no GPU found")
     except (ImportError, RuntimeError) as error:
         return row(*label(case), backend, str(error).split(".")[0], None, None)
-    first, best, quality = time_ours(case, shifted_normal(case.shape).astype(np.float32), backend)
+    first, best, quality = time_ours(case, [a.astype(np.float32) for a in case.arrays()], backend)
     row(*label(case), backend, milliseconds(first), milliseconds(best), quality)
 
 

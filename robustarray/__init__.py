@@ -3,9 +3,21 @@
 from importlib import import_module
 from typing import Any
 
-from robustarray import datasets, scatter, sensitivity, theory, univariate
+from robustarray import (
+    cluster,
+    components,
+    datasets,
+    discriminant,
+    scatter,
+    sensitivity,
+    theory,
+    univariate,
+)
 from robustarray._backend import config, set_backend
 from robustarray._core.status import FitWarning, Status
+from robustarray.cluster import *  # noqa: F403
+from robustarray.components import *  # noqa: F403
+from robustarray.discriminant import *  # noqa: F403
 from robustarray.scatter import *  # noqa: F403
 from robustarray.sensitivity import *  # noqa: F403
 from robustarray.univariate import *  # noqa: F403
@@ -13,6 +25,9 @@ from robustarray.univariate import *  # noqa: F403
 __version__ = "0.1.0"
 
 __all__ = ["FitWarning", "Status", "config", "datasets", "set_backend", "theory"]
+__all__ += cluster.__all__
+__all__ += components.__all__
+__all__ += discriminant.__all__
 __all__ += scatter.__all__
 __all__ += sensitivity.__all__
 __all__ += univariate.__all__

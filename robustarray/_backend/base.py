@@ -330,9 +330,21 @@ class Backend:
         columns = columns[:, None, ...]
         return (columns * weights[..., None, :]) @ columns.mT
 
+    def cross_sums(self, first: Array, second: Array) -> Array:
+        """Give ``first @ second.mT``, for long rows and a small result."""
+        return first @ second.mT
+
     def magnitude(self, scratch: Array, centre: Array | None = None) -> Array:
         """Take absolute deviations from `centre` or from zero, perhaps in place."""
         return self.xp.abs(scratch if centre is None else scratch - centre)
+
+    def root(self, scratch: Array) -> Array:
+        """Take the square roots of absolute values, perhaps in place."""
+        return self.xp.sqrt(self.xp.abs(scratch))
+
+    def least(self, costs: Array) -> tuple[Array, Array]:
+        """Give the minimum over the last axis but one, and the first index that has it."""
+        return self.xp.min(costs, axis=-2), self.xp.argmin(costs, axis=-2)
 
     def squared_norms(self, columns: Array) -> Array:
         """Sum squares over the last axis but one."""

@@ -170,10 +170,27 @@ class NumpyBackend(Backend):
         u = u * np.sqrt(w)
         return np.dot(u, u.T)[None, None]
 
+    def cross_sums(self, first: Array, second: Array) -> Array:
+        if first.ndim == second.ndim == 3 and len(first) == len(second) == 1:
+            return np.dot(first[0], second[0].T)[None]
+        return first @ second.mT
+
     def magnitude(self, scratch: Array, centre: Array | None = None) -> Array:
         if centre is not None:
             scratch -= centre
         return np.abs(scratch, out=scratch)
+
+    def root(self, scratch: Array) -> Array:
+        return np.sqrt(np.abs(scratch, out=scratch), out=scratch)
+
+    def least(self, costs: Array) -> tuple[Array, Array]:
+        count, low = costs.shape[-2], costs.min(axis=-2)
+        if count > 127:
+            return low, costs.argmin(axis=-2)
+        # `argmin` would transpose, and then loop over the few entries of each row.
+        marks = (costs <= low[..., None, :]).view(np.int8)
+        marks *= np.arange(count, 0, -1, dtype=np.int8)[:, None]
+        return low, count - np.maximum(marks.max(axis=-2), 1)
 
     def squared_norms(self, columns: Array) -> Array:
         return np.einsum("...ij,...ij->...j", columns, columns)

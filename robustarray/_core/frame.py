@@ -49,6 +49,17 @@ def _drawn_in(be: Backend, frame: Frame, columns: Array) -> Array:
     return xp.where(room < 1, frame.centre + offsets * room, columns)
 
 
+def standard_scores(be: Backend, frame: Frame, columns: Array) -> Array:
+    """Centre and scale ``columns (b, p, n)``, finite whatever they held."""
+    limit = far_limit(be, columns.dtype)
+    scores = be.centred(columns, frame.centre) / frame.scale
+    return be.when(
+        ~(be.xp.max(be.xp.abs(scores)) < limit),
+        lambda: be.bounded((_drawn_in(be, frame, columns) - frame.centre) / frame.scale, limit),
+        scores,
+    )
+
+
 def framed(be: Backend, frame: Frame, table: Table, *, radial: bool = False) -> Table:
     """Map a whole table into a frame. If `radial`, rows too far out keep their direction."""
     columns = be.blocks(
@@ -163,6 +174,17 @@ def pilot_frame(be: Backend, table: Table, sample: Table) -> Frame:
     inner = trim(be, be.squared_norms(u)[:, None, :], half, sample.weights)
     moments = Rows(be, sample._replace(columns=u)).moments(inner)
     return refined(be, frame, factorise(be, moments, search_noise(be, u)).whitener[:, 0, ...])
+
+
+def round_frame(be: Backend, table: Table, sample: Table) -> Frame:
+    """Centre the columns and scale them all alike, which keeps Euclidean geometry."""
+    xp, frame = be.xp, column_frame(be, table, sample)
+    moved = sample.weigh(be.cast(sample.columns != frame.centre, frame.scale.dtype))
+    # A constant column's scale is arbitrary, and must not shrink the others.
+    varies = xp.any(moved > 0, axis=-1, keepdims=True)
+    counted = varies | ~xp.any(varies, axis=-2, keepdims=True)
+    largest = xp.max(xp.where(counted, frame.scale, 0.0), axis=-2, keepdims=True)
+    return frame._replace(scale=xp.broadcast_to(largest, frame.scale.shape))
 
 
 def pilot_size(width: int) -> int:

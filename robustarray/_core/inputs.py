@@ -115,7 +115,9 @@ def choose_backend(backend: str | None, *arrays: Any) -> Backend:
 
 def read_rows(x: Any, weights: Any, backend: str | None) -> tuple[Input, Array | None]:
     """Read data as ``(..., n, p)`` and case weights as ``(..., n)``, batched alike."""
-    be, values, columns = convert(x, choose_backend(backend, x, weights), "x")
+    if not isinstance(x, Input):
+        x = convert(x, choose_backend(backend, x, weights), "x")
+    be, values, columns = x
     if values.ndim == 0:
         raise ValueError("x is a single number; it must have shape (..., rows, columns).")
     if values.ndim == 1:

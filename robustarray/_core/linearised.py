@@ -16,6 +16,7 @@ from robustarray._backend import Array, Backend
 from robustarray._backend.autodiff import constant, jacobian, slope
 from robustarray._core.roots import Equation
 from robustarray._core.sample import Sample
+from robustarray._core.spectra import turned
 from robustarray._core.table import Count, Table, as_float, with_weights
 
 # The kernel's half-width is this times a spread times n ** (-1 / 5).
@@ -92,9 +93,9 @@ class Linearised(Sample):
         rotated = vectors.mT @ change(matrices) @ vectors
         gaps = values[..., None, :] - values[..., :, None]
         noise = 9 / as_float(self.be, self.count, gaps) if self.in_weights else 1e-14
-        turned = vectors + vectors @ (rotated * gaps / (gaps * gaps + noise))
         off_diagonal = 1 - self.be.eye(gaps.shape[-1], gaps.dtype)
-        return turned, rotated * off_diagonal * noise / (gaps * gaps + noise)
+        leftover = rotated * off_diagonal * noise / (gaps * gaps + noise)
+        return turned(values, vectors, rotated, noise), leftover
 
     def kernel(self, gaps: Array, half_width: Array) -> Array:
         """Give Epanechnikov's density."""

@@ -80,13 +80,19 @@ def choose(be: Backend, first: Array, one: T, other: T) -> T:
     return chosen
 
 
-def descend(
-    be: Backend, step: Callable[[C, Any], tuple[C, Any]], start: C, memory: Any, limit: int
-) -> C:
-    """Step each candidate until its objective fails to fall, and return its best.
+def descent(
+    be: Backend,
+    step: Callable[[C, Any], tuple[C, Any]],
+    start: C,
+    memory: Any,
+    limit: int,
+    least_gain: Array | None = None,
+) -> tuple[C, Array]:
+    """Step each candidate until its objective fails to fall. Give its best, and if it still falls.
 
     ``step(candidates, memory)`` returns both anew. The first step is always taken, since the
-    start's objective may come from other rows.
+    start's objective may come from other rows. `least_gain` is the share of the objective that a
+    step must gain for there to be another.
     """
     xp = be.xp
 
@@ -96,11 +102,20 @@ def descend(
         active = active & (new.objective < old.objective)
         if not be.certainly(xp.all(active)):
             new = choose(be, active, new, old)
+        if least_gain is not None:
+            active = active & (old.objective - new.objective > least_gain * xp.abs(new.objective))
         return (new, memory, active), xp.any(active)
 
     unknown = xp.full_like(start.objective, xp.inf)
     start = start._replace(objective=unknown)  # type: ignore[attr-defined]
-    return be.repeat(advance, (start, memory, unknown > 0), limit)[0]
+    found, _, active = be.repeat(advance, (start, memory, unknown > 0), limit)
+    return found, active
+
+
+def descend(
+    be: Backend, step: Callable[[C, Any], tuple[C, Any]], start: C, memory: Any, limit: int
+) -> C:
+    return descent(be, step, start, memory, limit)[0]
 
 
 def best(be: Backend, candidates: C, count: int, same_within: float = 0.0) -> C:
@@ -134,25 +149,30 @@ def staged_search(
     random_starts: Callable[[Rows, Array], C],
     other_starts: Callable[[Rows], C] | None,
     improve: Callable[..., C],
+    framing: Callable[[Backend, Table, Table], Frame] = pilot_frame,
+    prepare: Callable[[Backend, Table, int], Rows] = rows_for,
+    fits_per_candidate: int = 1,
 ) -> tuple[Frame, C]:
     """Return the pilot frame, and the survivors of the last stage within it, best first.
 
     ``random_starts(rows, keys)`` makes and steps starts on the small samples. The best of them go
     through the stages, with `other_starts` from the pilot sample.
-    ``improve(rows, candidates, steps)`` takes up to that many steps.
+    ``improve(rows, candidates, steps)`` takes up to that many steps. `prepare` wraps a sample
+    in the `Rows` that suit a number of candidates.
     """
     xp = be.xp
     members = table.columns.shape[0]
     groups, per_group, _ = draws.keys.shape
     pilot = sample_rows(be, table, draws.offsets[1])
-    frame = pilot_frame(be, table, pilot)
+    frame = framing(be, table, pilot)
 
     def rows_of(sample: int, candidates: int) -> Rows:
         drawn = pilot if sample == 1 else sample_rows(be, table, draws.offsets[sample])
-        return rows_for(be, framed_for_search(be, frame, drawn), candidates)
+        return prepare(be, framed_for_search(be, frame, drawn), candidates * fits_per_candidate)
 
     def run(function: Callable[[Any], C], rows: Rows, seeds: Any) -> C:
-        return be.blocks(function, (seeds,), axis=1, item_bytes=rows.candidate_bytes())
+        each = rows.candidate_bytes() * fits_per_candidate
+        return be.blocks(function, (seeds,), axis=1, item_bytes=each)
 
     small = rows_of(0, per_group)
     found = run(partial(random_starts, small), small, xp.tile(draws.keys, (members, 1, 1)))

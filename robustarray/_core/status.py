@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from enum import IntEnum
 from pathlib import Path
 
@@ -24,10 +27,14 @@ class Status(IntEnum):
     EXACT_FIT = 1
     NOT_CONVERGED = 2
     INDEFINITE = 3
+    EMPTY_CLUSTER = 4
     NON_FINITE = 10
     TOO_FEW_ROWS = 11
     INVALID_WEIGHTS = 12
     OUT_OF_RANGE = 13
+    TOO_FEW_DISTINCT = 14
+    SINGULAR = 15
+    INVALID_RESPONSE = 16
 
     @property
     def has_answer(self) -> bool:
@@ -43,6 +50,7 @@ _MEANINGS = {
     Status.EXACT_FIT: "most rows lie on a hyperplane, so the scatter is singular",
     Status.NOT_CONVERGED: "the iteration reached its step limit",
     Status.INDEFINITE: "the scatter is not positive definite, so the distances are those of ogk",
+    Status.EMPTY_CLUSTER: "the best fit leaves a cluster empty, so fewer clusters would do",
     Status.NON_FINITE: "the data holds NaN or infinity",
     Status.TOO_FEW_ROWS: "too few rows are complete and have a positive weight",
     Status.INVALID_WEIGHTS: "a weight is negative, NaN or infinite",
@@ -50,7 +58,12 @@ _MEANINGS = {
         "the answer is too large or too small for the data's floating-point type; "
         "rescale the columns or use float64"
     ),
+    Status.TOO_FEW_DISTINCT: "there are fewer distinct rows than clusters",
+    Status.SINGULAR: "a column is constant, or the others determine it",
+    Status.INVALID_RESPONSE: "y holds values that the family cannot give, or never varies",
 }
+
+_is_step_of_larger_fit = ContextVar("is_step_of_larger_fit", default=False)
 
 
 class FitWarning(UserWarning):
@@ -67,8 +80,20 @@ def first_problem(be: Backend, *checks: tuple[Array, Status | Array]) -> Array:
     return status
 
 
+@contextmanager
+def as_step() -> Iterator[None]:
+    """Keep fits from warning, where a larger fit will report what matters of their statuses."""
+    before = _is_step_of_larger_fit.set(True)
+    try:
+        yield
+    finally:
+        _is_step_of_larger_fit.reset(before)
+
+
 def warn(message: str) -> None:
     """Issue a `FitWarning` that points at the user's line."""
+    if _is_step_of_larger_fit.get():
+        return
     package = str(Path(__file__).parents[1])
     level, frame = 1, sys._getframe()
     while frame.f_back is not None and frame.f_code.co_filename.startswith(package):

@@ -14,6 +14,10 @@ from robustarray.scatter.regularised import mrcd
 MAX_COLUMNS_FOR_MANY_STARTS = 30
 
 
+def starts_for(width: int) -> int:
+    return 500 if width <= MAX_COLUMNS_FOR_MANY_STARTS else 25
+
+
 def robust_covariance(
     x: Any,
     *,
@@ -38,5 +42,4 @@ def robust_covariance(
     shared = {"weights": weights, "nan_policy": nan_policy, "backend": backend}
     if problem.length < problem.width + 2:
         return mrcd(x, **shared)
-    starts = 500 if problem.width <= MAX_COLUMNS_FOR_MANY_STARTS else 25
-    return mcd(x, n_starts=starts, seed=seed, **shared)
+    return mcd(x, n_starts=starts_for(problem.width), seed=seed, **shared)

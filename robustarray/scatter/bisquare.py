@@ -18,6 +18,7 @@ from robustarray._core.sample import Sample, log_m_scale
 from robustarray._core.search import Draws, Stage, descend, draw_search, search_bytes, staged_search
 from robustarray._core.starts import starts_beside, whole_sample_start
 from robustarray._core.table import Table, as_float
+from robustarray.scatter import pairwise
 from robustarray.scatter.assembly import MAX_COLUMNS, Shape, fit_fields, place, shape_of
 from robustarray.scatter.distances import Reference
 from robustarray.scatter.fit import ScatterFit
@@ -52,6 +53,7 @@ def s_scatter(
     x: Any,
     *,
     breakdown: float = 0.5,
+    start: str = "search",
     n_starts: int = 500,
     weights: Any = None,
     seed: int = 0,
@@ -67,6 +69,8 @@ def s_scatter(
     breakdown : float from 0.001 to 0.5
         The share of far outliers resisted. It is at most two thirds of ``1 - p / n``, since any
         p rows lie on a hyperplane.
+    start : {"search", "ogk"}
+        Whether to search from random subsets, or only to descend from the raw `ogk` fit.
     x, n_starts, weights, seed, nan_policy, backend
         As in `mcd`.
 
@@ -77,8 +81,10 @@ def s_scatter(
     >>> float(ra.s_scatter(x).robustness_weights[shifted].max())
     0.0
     """
-    problem = pose(x, weights, nan_policy, backend, spare_rows=2, max_columns=MAX_COLUMNS)
-    return _solve(problem, "s_scatter", seed, n_starts, breakdown, None)
+    from_ogk = options.choice("start", start, ("search", "ogk")) == "ogk"
+    most = pairwise.MAX_COLUMNS if from_ogk else MAX_COLUMNS
+    problem = pose(x, weights, nan_policy, backend, spare_rows=2, max_columns=most)
+    return _solve(problem, "s_scatter", seed, n_starts, breakdown, None, from_ogk)
 
 
 def mm_scatter(
@@ -122,7 +128,13 @@ def efficiency_target(efficiency: float, of: str) -> tuple[float, str]:
 
 
 def _solve(
-    problem: Problem, name: str, seed: int, starts: int, breakdown: float, target: Any
+    problem: Problem,
+    name: str,
+    seed: int,
+    starts: int,
+    breakdown: float,
+    target: Any,
+    from_ogk: bool = False,
 ) -> BisquareFit:
     draws = draw_search(seed, starts, problem.length, problem.width)
     return solve(
@@ -132,6 +144,7 @@ def _solve(
         work_bytes=search_bytes(draws, problem.width),
         breakdown=options.breakdown(breakdown),
         target=target,
+        from_ogk=from_ogk,
     )
 
 
@@ -194,12 +207,21 @@ def _consistent_limit(
 
 
 def _bisquare(
-    be: Backend, table: Table, draws: Draws, *, breakdown: float, target: tuple[float, str] | None
+    be: Backend,
+    table: Table,
+    draws: Draws,
+    *,
+    breakdown: float,
+    target: tuple[float, str] | None,
+    from_ogk: bool,
 ) -> BisquareFit:
     xp, width = be.xp, table.width
     count = as_float(be, table.count, table.columns)
     share = be.clamp((1 - width / count) * (2 / 3), 1e-3, breakdown)
-    frame = _search(be, table, draws, breakdown, share)
+    if from_ogk:
+        frame = pairwise.ogk_frame(be, table, draws.offsets[1])
+    else:
+        frame = _search(be, table, draws, breakdown, share)
     rows, noise = Rows(be, framed(be, frame, table)), data_noise(be, frame)
 
     def s_step(squared: Array, _: Ellipsoids, start: Array) -> tuple[Array, Array, Array]:

@@ -30,7 +30,7 @@ class Reference(NamedTuple):
     size: Array | None  # (...): the rows that the fit is worth; None if its weights tell
 
 
-def _norms(be: Backend, vectors: Array) -> Array:
+def norms(be: Backend, vectors: Array) -> Array:
     xp = be.xp
     norms = xp.sqrt(be.squared_norms(vectors))
 
@@ -55,10 +55,10 @@ def mahalanobis(be: Backend, columns: Array, location: Array, metric: Metric) ->
 
     def measure(block: Array) -> Array:
         white = metric.whitener @ be.centred(block, location[..., None])
-        distances = _norms(be, white)
+        distances = norms(be, white)
 
         def within_plane() -> Array:
-            within = _norms(be, xp.where(flat, 0.0, white))
+            within = norms(be, xp.where(flat, 0.0, white))
             across = xp.max(xp.abs(xp.where(flat, white, 0.0)), axis=-2)
             return xp.where(across <= ON_PLANE_TOLERANCE + within, within, xp.inf)
 

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from robustarray._backend import Array, Backend, record, static_field, tree_map
+from robustarray._backend import Array, Backend, record
 from robustarray._core import options
-from robustarray._core.inputs import Names, column_labels, convert
+from robustarray._core.inputs import column_labels
 from robustarray._core.multiplicity import CONTROLS, rejections
+from robustarray._core.presentation import Listing
 from robustarray._core.result import Result
 from robustarray._core.status import Status
-from robustarray._core.table import Table
 from robustarray.scatter.distances import (
     Metric,
     Reference,
@@ -40,14 +39,8 @@ class ScatterFit(Result):
         an incomplete row.
     robustness_weights : array of shape (..., n)
         From 0 to 1: how much of its case weight each row kept.
-    weights : array of shape (..., n), or None
-        The case weights, scaled to a mean of one, and zero for omitted rows.
-    status : integer array of shape (...)
-        `Status` codes.
-    columns : tuple of str, or None
-        The column names, if the input had any.
-    method : str
-        The name of the function that made the fit.
+    status, weights, columns, method
+        As in every `Result`.
 
     Examples
     --------
@@ -66,48 +59,18 @@ class ScatterFit(Result):
     correlation: Array
     distances: Array
     robustness_weights: Array
-    weights: Array | None = None
     metric: Metric
     reference: Reference
-    method: str = static_field(default="")
-
-    def with_outcome(self, status: Array, table: Table) -> Self:
-        weights = None if table.weights is None else table.weights[:, 0, :]
-        stages = {name: fit.with_outcome(status, table) for name, fit in self._earlier_fits()}
-        return replace(self, status=status, weights=weights, **stages)
-
-    def with_columns(self, columns: Names) -> Self:
-        stages = {name: fit.with_columns(columns) for name, fit in self._earlier_fits()}
-        return replace(self, columns=columns, **stages)
-
-    def _earlier_fits(self) -> list[tuple[str, Any]]:
-        return [(name, part) for name, part in vars(self).items() if isinstance(part, ScatterFit)]
 
     @property
     def rank(self) -> Array:
         """The dimension of the fit: p, or less for an exact fit."""
         return self._backend.xp.count_nonzero(~self.metric.flat, axis=-1)
 
-    def __getitem__(self, member: int | slice | tuple[int | slice, ...]) -> Self:
-        index = member if isinstance(member, tuple) else (member,)
-        # JAX would clamp an index that is out of range.
-        np.broadcast_to(0, self.batch_shape)[index]
-        selected: Self = tree_map(lambda array: array[(*index, ...)], self)
-        return selected
-
-    def _new_rows(self, x: Any) -> Array:
-        """Read new rows as ``(..., m, p)``, matching a table's columns by name."""
-        width = self.location.shape[-1]
-        rows = convert(x, self._backend, "x", dtype=self.location.dtype, wanted=self.columns).values
-        if rows.ndim == 1:
-            rows = rows[:, None] if width == 1 else rows[None, :]
-        if rows.ndim == 0 or rows.shape[-1] != width or rows.shape[-2] == 0:
-            raise ValueError(f"x must have shape (..., rows, {width}), not {tuple(rows.shape)}.")
-        return rows
-
     def mahalanobis(self, x: Any) -> Array:
         """Give the distances, not squared, of new rows ``(..., m, p)``."""
-        return self._backend.run(_distances, self._new_rows(x), self.location, self.metric)
+        rows = self._rows_like(x, self.location)
+        return self._backend.run(_distances, rows, self.location, self.metric)
 
     def p_values(self, x: Any = None, *, calibrated: bool = True) -> Array:
         """Give the chance that a clean normal row lies as far out as each row does.
@@ -178,36 +141,38 @@ class ScatterFit(Result):
             "other row is at an infinite distance."
         )
 
-    def __repr__(self) -> str:
-        if not hasattr(self.status, "dtype"):
-            return f"<{type(self).__name__} {self.method}>"
-        batch = f"{' x '.join(map(str, self.batch_shape))} fits of " if self.batch_shape else ""
-        size = f"{self.distances.shape[-1]:,} rows x {self.location.shape[-1]} columns"
-        return f"<{type(self).__name__} {self.method}: {batch}{size}, {self._status_text()}>"
+    def _size(self) -> str:
+        return f"{self.distances.shape[-1]:,} rows x {self.location.shape[-1]} columns"
 
     def _flags_title(self) -> str:
         return "Outliers at alpha = 0.025"
 
-    def summary(self) -> str:
-        """Describe the fit in a few lines of text."""
-        host = self._backend.to_host
-        flagged = host(self.outliers())
-        counted = np.ones_like(flagged) if self.weights is None else host(self.weights) > 0
-        share = (flagged & counted).sum() / max(1, counted.sum())
-        lines = [
-            repr(self)[1:-1].split(" ", 1)[1],
-            f"{self._flags_title()}: {(flagged & counted).sum():,} ({share:.1%})",
+    def _notes(self) -> list[str]:
+        flagged = self.outliers()
+        counted = flagged if self.weights is None else flagged[self.weights > 0]
+        return [
+            f"{self._flags_title()}: {counted.sum():,} ({counted.sum() / max(1, counted.size):.1%})"
         ]
-        if not self.batch_shape:
-            if int(self.status) != Status.OK:
-                lines.append(self._explain(Status(int(self.status))))
-            location, spread = host(self.location), np.sqrt(np.diagonal(host(self.covariance)))
-            labels = column_labels(self.columns, len(location))
-            width = max(len("column"), *map(len, labels))
-            lines.append(f"{'column':<{width}} {'location':>12} {'scale':>12}")
-            for label, centre, scale in zip(labels, location, spread, strict=True):
-                lines.append(f"{label:<{width}} {centre:>12.6g} {scale:>12.6g}")
-        return "\n".join(lines)
+
+    def _brief_estimates(self) -> Listing:
+        return self._estimates()[:3]
+
+    def _estimates(self) -> Listing:
+        labels = column_labels(self.columns, len(self.location))
+        return [
+            ("column", labels),
+            ("location", self.location),
+            ("scale", np.sqrt(np.diagonal(self.covariance))),
+            *zip(labels, self.covariance, strict=True),
+        ]
+
+    def _per_row(self) -> Listing:
+        return [
+            ("distance", self.distances),
+            ("p_value", self.p_values()),
+            ("outlier", self.outliers()),
+            ("robustness_weight", self.robustness_weights),
+        ]
 
 
 def _distances(be: Backend, rows: Array, location: Array, metric: Metric) -> Array:

@@ -124,6 +124,13 @@ def _standard_sample(be: Backend, table: Table, offsets: Array) -> tuple[Frame, 
     return frame, standard, Sample(be, standard._replace(columns=standard.columns[:, 1:, :]))
 
 
+def ogk_frame(be: Backend, table: Table, offsets: Array) -> Frame:
+    """Give the frame in which the raw fit of two passes is the unit ball."""
+    frame, standard, sample = _standard_sample(be, table, offsets)
+    moments = moments_of(be, *pairs.location_and_scatter(sample, pairs.ogk_axes(sample, 2)))
+    return refined(be, frame, factorise(be, moments, search_noise(be, standard.columns)).whitener)
+
+
 def _fit(be: Backend, table: Table, solution: Solution, size: Array, name: str) -> ScatterFit:
     frame, moments, mass = solution
     shape, count = shape_of(be, frame, moments), as_float(be, table.count, size)

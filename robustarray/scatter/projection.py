@@ -68,7 +68,8 @@ class StahelDonohoFit(ScatterFit):
 
     def outlyingness_of(self, x: Any) -> Array:
         """Give the outlyingness of new rows ``(..., m, p)``, in the fitted directions."""
-        return self._backend.run(_new_outlyingness, self._new_rows(x), self.projections)
+        rows = self._rows_like(x, self.location)
+        return self._backend.run(_new_outlyingness, rows, self.projections)
 
 
 def stahel_donoho(
@@ -143,7 +144,7 @@ def _standardised_axes(be: Backend, table: Table, directions: Array) -> Array:
     return be.blocks(standardise, (directions,), axis=1, item_bytes=each, label="Projecting")
 
 
-def _largest_scores(be: Backend, axes: Array, u: Array) -> Array:
+def largest_scores(be: Backend, axes: Array, u: Array) -> Array:
     """Give each row's largest absolute score, ``(..., 1, n)``."""
     xp, narrow_axes = be.xp, be.cast(axes, u.dtype)
 
@@ -169,7 +170,7 @@ def _for_projecting(be: Backend, u: Array, directions: int) -> Array:
 def _new_outlyingness(be: Backend, rows: Array, projections: Projections) -> Array:
     def score(block: Array) -> Array:
         u = into_frame(be, projections.frame, block)
-        return nan_where_incomplete(be, _largest_scores(be, projections.axes, u)[..., 0, :], block)
+        return nan_where_incomplete(be, largest_scores(be, projections.axes, u)[..., 0, :], block)
 
     row_bytes = be.nbytes(projections.axes[..., 0])
     return be.blocks(score, (rows.mT,), axis=-1, item_bytes=row_bytes)
@@ -226,7 +227,7 @@ def _project(
 
     def project(directions: Array) -> tuple[Array, Array]:
         axes = _standardised_axes(be, projected, directions)
-        return axes, _largest_scores(be, axes, projected.columns)
+        return axes, largest_scores(be, axes, projected.columns)
 
     sample = pilot._replace(columns=into_frame(be, frame, pilot.columns))
     small = sample_rows(be, present_rows(be, rows.table), draws.small)

@@ -55,7 +55,7 @@ def _best_run(be: Backend, ordered: Ordered, size: Count) -> tuple[Array, Array]
     return be.cast(be.gather(mean, best), dtype), be.cast(be.gather(variance, best), dtype)
 
 
-def _univariate_mcd(sample: Sample, *, fraction: float | None, reweight: bool) -> LocationScale:
+def mcd_of(sample: Sample, *, fraction: float | None, reweight: bool) -> LocationScale:
     be, xp = sample.be, sample.be.xp
     size = support_size(sample.count, 1, fraction)
     size = (
@@ -136,5 +136,5 @@ def univariate_mcd(
     2.5
     """
     settings = options.subset_settings(support_fraction, reweight)
-    found = reduce_axis(_univariate_mcd, x, axis, weights, nan_policy, backend, **settings)
+    found = reduce_axis(mcd_of, x, axis, weights, nan_policy, backend, **settings)
     return LocationScale(*found)

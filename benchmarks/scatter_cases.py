@@ -1,52 +1,15 @@
-"""The rows of the benchmark. To add one, add a `Case`."""
+"""The benchmark's rows for location and scatter, of one variable and of several."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 import robustarray as ra
-
-
-class R(NamedTuple):
-    """A peer in R: a call on `x`, and the quality of its result `fit`."""
-
-    call: str
-    quality: str = "NULL"
-    library: str = "rrcov"
-
-
-class Python(NamedTuple):
-    """A peer in Python: the module that it needs, and a call that takes the module and x."""
-
-    module: str
-    call: Callable
-    quality: Callable = lambda fit, x: None
-    max_cells: float = 2e5
-
-
-class Case(NamedTuple):
-    name: str
-    shape: tuple[int, ...]
-    ours: Callable
-    peers: dict[str, R | Python]
-    quality: Callable = lambda fit, x: None
-    data: Callable | None = None
-
-
-def shifted_normal(shape, seed=2027):
-    """Draw standard normal rows, a random 20% of them moved by 5 in every column."""
-    rng = np.random.default_rng(seed)
-    return rng.standard_normal(shape) + 5 * (rng.random((*shape[:-1], 1)) < 0.2)
+from benchmarks.case import Case, Python, R, objective
 
 
 def log_determinant(rows):
     return np.linalg.slogdet(np.cov(rows.T))[1]
-
-
-def objective(fit, x):
-    return np.mean(fit.objective)
 
 
 def location_error(fit, x):
@@ -60,6 +23,7 @@ MCD_PEERS = {
         "sklearn.covariance",
         lambda module, x: module.MinCovDet(random_state=0).fit(x),
         lambda fit, x: log_determinant(x[fit.raw_support_]),
+        max_cells=2e5,
     ),
 }
 MCD_LOOP = R(

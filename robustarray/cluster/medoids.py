@@ -1,0 +1,250 @@
+"""Partitioning around medoids (Kaufman and Rousseeuw, 1987), with all swaps weighed at once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from robustarray._backend import Array, Backend, record
+from robustarray._core import options
+from robustarray._core.driver import Estimator, solve
+from robustarray._core.frame import round_frame, standard_scores
+from robustarray._core.search import best, descend
+from robustarray._core.table import MAX_SAMPLE, Table, draw_offsets, sample_rows
+from robustarray.cluster.dissimilarity import METRICS, QuickDistances, exact_distances
+from robustarray.cluster.fit import ClusterFit
+from robustarray.cluster.partition import memberships, pose_clustering, settled_partition
+
+MAX_MEDOIDS = 200
+MAX_ROUNDS = 100
+SHORTLIST = 96
+
+
+@record
+class MedoidFit(ClusterFit):
+    """A `ClusterFit` whose centers are rows of the data.
+
+    Attributes
+    ----------
+    medoids : integer array of shape (..., k)
+        Their positions.
+    """
+
+    medoids: Array
+
+
+class MedoidDraws(NamedTuple):
+    small: Array
+    large: Array
+    firsts: Array  # (starts,): each start's first medoid, as a large random number
+
+
+class Chosen(NamedTuple):
+    index: Array  # (b, s, k): the medoids' places in a pool of rows
+    objective: Array  # (b, s)
+
+
+def pam(
+    x: Any,
+    k: int,
+    *,
+    metric: str = "euclidean",
+    n_starts: int = 8,
+    sample_size: int = 10_000,
+    weights: Any = None,
+    seed: int = 0,
+    nan_policy: str = "raise",
+    backend: str | None = None,
+) -> MedoidFit:
+    """Choose k rows with a small sum of distances to them, the `objective`.
+
+    Parameters
+    ----------
+    x : array or table of shape (..., n, p)
+        Columns are used in their own units, so scale them first.
+    k : int
+    metric : {"euclidean", "manhattan"}
+    n_starts : int
+        The first is the classical greedy start; the others begin at a random row.
+    sample_size : int
+        Up to this many rows, no single swap improves the result. A longer table gets the medoids
+        of such a sample, since the time grows with its square.
+    weights, seed, nan_policy, backend
+        As in `mcd`.
+
+    Examples
+    --------
+    >>> import robustarray as ra
+    >>> fit = ra.pam([0.0, 1.0, 2.0, 10.0, 11.0, 15.0, 16.0, 17.0], 2)
+    >>> fit.medoids, float(fit.objective)
+    (array([5, 1]), 14.0)
+    """
+    problem, k = pose_clustering(
+        x, options.whole_number("k", k, 1, MAX_MEDOIDS), weights, nan_policy, backend
+    )
+    starts, seed = (
+        options.whole_number("n_starts", n_starts, 1, 1000),
+        options.whole_number("seed", seed, 0),
+    )
+    large = min(options.whole_number("sample_size", sample_size, 2 * k, MAX_SAMPLE), problem.length)
+    small = min(max(250, 5 * k), large)
+    streams = [np.random.default_rng((seed, stream)) for stream in range(3)]
+    firsts = streams[2].integers(2**30, size=starts, dtype=np.int32)
+    draws = MedoidDraws(draw_offsets(streams[0], small), draw_offsets(streams[1], large), firsts)
+    return solve(
+        problem,
+        Estimator(_pam, None),
+        draws,
+        work_bytes=24 * (starts * small * small + 2 * SHORTLIST * large),
+        k=k,
+        metric=options.choice("metric", metric, METRICS),
+    )
+
+
+def _rows_of(be: Backend, distances: Array, index: Array) -> Array:
+    """Pick ``index (b, s, k)`` from ``distances (b, pool, n)``, giving ``(b, s, k, n)``."""
+    xp, (members, pool, length) = be.xp, distances.shape
+    flat = xp.reshape(index + pool * be.arange(members)[:, None, None], (-1,))
+    return xp.reshape(
+        xp.take(xp.reshape(distances, (-1, length)), flat, axis=0), (*index.shape, length)
+    )
+
+
+def _swap_losses(be: Backend, own: Array, weights: Array) -> Callable[[Array], Array]:
+    """From the medoids' distances, make the map from those of c rows to losses ``(b, s, c, k)``."""
+    xp = be.xp
+    first, labels = be.least(own)
+    inside = memberships(be, labels, own.shape[-2], own.dtype)
+    second = xp.min(xp.where(inside > 0, xp.inf, own), axis=-2, keepdims=True)
+    leaving = inside * weights[:, None, ...]
+    staying = weights[:, None, ...] - leaving
+
+    def losses(distances: Array) -> Array:
+        distances = distances[:, None, ...]
+        kept = xp.minimum(distances, first[..., None, :]) @ staying.mT
+        return kept + xp.minimum(distances, second) @ leaving.mT
+
+    return losses
+
+
+def _swapped(be: Backend, distances: Array, usable: Array, weights: Array, index: Array) -> Chosen:
+    """Make the best swap with a `usable` row of the pool, until none gains."""
+    xp, (_, starts, k) = be.xp, index.shape
+
+    def step(_: Chosen, index: Array) -> tuple[Chosen, Array]:
+        own = _rows_of(be, distances, index)
+        losses = be.blocks(
+            _swap_losses(be, own, weights),
+            (distances,),
+            axis=-2,
+            item_bytes=2 * starts * be.nbytes(weights),
+        )
+        losses = xp.where(usable[..., None], losses, xp.inf)
+        swap = xp.argmin(xp.reshape(losses, (*index.shape[:2], -1)), axis=-1, keepdims=True)
+        scored = Chosen(index, xp.sum(xp.min(own, axis=-2) * weights, axis=-1))
+        return scored, xp.where(be.arange(k) == swap % k, swap // k, index)
+
+    return descend(be, step, Chosen(index, be.cast(index[..., 0], weights.dtype)), index, 50 * k)
+
+
+def _greedy(be: Backend, distances: Array, weights: Array, firsts: Array, k: int) -> Array:
+    """Add the medoid that gains most, k times. All starts but the first are given their first."""
+    xp = be.xp
+    given = be.arange(firsts.shape[-1]) > 0
+
+    def add(state: tuple[Array, Array]) -> tuple[Any, Array]:
+        nearest, is_first = state
+        losses = be.blocks(
+            lambda block: xp.minimum(block[:, None, ...], nearest) @ weights[..., None],
+            (distances,),
+            axis=-2,
+            item_bytes=be.nbytes(nearest),
+        )
+        index = xp.argmin(xp.where(weights > 0, losses[..., 0], xp.inf), axis=-1)
+        index = xp.where(is_first & given, firsts, index)
+        return (
+            xp.minimum(nearest, _rows_of(be, distances, index[..., None])),
+            is_first & False,
+        ), index
+
+    shape = (distances.shape[0], firsts.shape[-1], 1, distances.shape[-1])
+    far = xp.full(shape, xp.inf, dtype=distances.dtype, device=be.device)
+    return xp.moveaxis(be.collect(add, (far, be.asarray(True)), k)[1], 0, -1)
+
+
+def _weights_of(be: Backend, sample: Table) -> Array:
+    return sample.weigh(be.xp.ones_like(sample.columns[:, :1, :]))
+
+
+def _starts(be: Backend, small: Table, large: Table, firsts: Array, k: int, metric: str) -> Array:
+    """Solve the small sample from each start. Give the medoids ``(b, p, k)`` best on the large."""
+    xp, z, weights = be.xp, small.columns, _weights_of(be, small)
+    distances = exact_distances(be, z, z, metric)
+    count = xp.reshape(be.clamp(be.asarray(small.count), 1, small.length), (-1, 1))
+    index = _greedy(be, distances, weights, be.cast(firsts, count.dtype) % count, k)
+    found = _swapped(be, distances, weights > 0, weights, index)
+    pool = be.take_rows(z, xp.reshape(found.index, (z.shape[0], 1, -1)))
+    own = xp.reshape(exact_distances(be, pool, large.columns, metric), (*index.shape, -1))
+    losses = xp.sum(xp.min(own, axis=-2) * _weights_of(be, large), axis=-1)
+    return be.take_rows(z, best(be, found._replace(objective=losses), 1).index)
+
+
+def _improved(be: Backend, sample: Table, medoids: Array, metric: str, thorough: bool) -> Array:
+    """Swap medoids for shortlisted rows: their neighbours, or if `thorough` the best of all."""
+    xp, z, weights = be.xp, sample.columns, _weights_of(be, sample)
+    members, _, k = medoids.shape
+    quick, length = QuickDistances(be, z, metric), min(sample.length, max(4, SHORTLIST // k))
+    itself = xp.broadcast_to(be.arange(k), (members, 1, k))
+
+    def swap_round(medoids: Array) -> tuple[Array, Array]:
+        merit = exact_distances(be, medoids, z, metric)
+        if thorough:
+            losses = _swap_losses(be, merit[:, None, ...], weights)
+            merit = be.blocks(
+                lambda block: losses(quick(block))[:, 0, ...].mT,
+                (z,),
+                axis=-1,
+                item_bytes=4 * quick.row_bytes(),
+                label="Swapping",
+            )
+        order = xp.argsort(xp.where(weights > 0, merit, xp.inf), axis=-1, stable=True)
+        listed = xp.reshape(order[..., :length], (members, 1, -1))
+        pool = xp.concat([medoids, be.take_rows(z, listed)], axis=-1)
+        usable = xp.concat([itself >= 0, be.gather(weights, listed) > 0], axis=-1)
+        index = _swapped(be, exact_distances(be, pool, z, metric), usable, weights, itself).index
+        return be.take_rows(pool, index), xp.any(index != itself)
+
+    return be.repeat(swap_round, medoids, MAX_ROUNDS)
+
+
+def _positions(be: Backend, table: Table, rows: Array) -> Array:
+    """Find the present row that is nearest to each of ``rows (b, p, k)``, as ``(b, 1, k)``."""
+    xp = be.xp
+
+    def find(row: Array) -> Array:
+        gaps = exact_distances(be, row, table.columns, "manhattan")
+        gaps = gaps if table.weights is None else xp.where(table.weights > 0, gaps, xp.inf)
+        return xp.argmin(gaps, axis=-1)[:, None, :]
+
+    return be.blocks(find, (rows,), axis=-1, item_bytes=be.nbytes(table.columns[:, 0, :]))
+
+
+def _pam(be: Backend, table: Table, draws: MedoidDraws, *, k: int, metric: str) -> MedoidFit:
+    xp = be.xp
+    small, sample = sample_rows(be, table, draws.small), sample_rows(be, table, draws.large)
+    scores = partial(standard_scores, be, round_frame(be, table, small))
+    small, large = (
+        rows._replace(columns=be.copy(scores(rows.columns))) for rows in (small, sample)
+    )
+    medoids = _starts(be, small, large, draws.firsts, k, metric)
+    if large.length > small.length:
+        medoids = _improved(be, large, _improved(be, large, medoids, metric, False), metric, True)
+    centres = be.take_rows(sample.columns, _positions(be, large, medoids)).mT
+    at_rest = xp.zeros_like(centres[:, 0, 0]) > 0
+    fields = settled_partition(be, table, centres, metric, 1, lambda same: (same, at_rest))
+    return MedoidFit(
+        **fields, medoids=_positions(be, table, fields["centers"].mT)[:, 0, :], method="pam"
+    )
