@@ -37,6 +37,6 @@ def __getattr__(name: str) -> Any:
     """Import what needs an optional library only when it is asked for."""
     if name in ("book", "plot"):
         return import_module(f"{__name__}.{name}")
-    if name in ("screen", "load", "Screening"):
+    if name in ("screen", "load", "risk_classes", "Screening", "RiskClasses"):
         return getattr(import_module(f"{__name__}.book"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

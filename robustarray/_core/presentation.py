@@ -26,19 +26,20 @@ def _cell(value: Any) -> str:
     return "".join(c if c.isprintable() else "?" for c in str(value))
 
 
-def _cells(listing: Listing) -> list[list[str]]:
+def _cells(listing: Listing, whole: bool = False) -> list[list[str]]:
     """Give the lines of a table, the titles first, with a long or wide one cut short."""
+    length, width = (len(listing[0][1]), len(listing)) if whole else (MAX_LINES, MAX_COLUMNS)
     columns = [
-        [_cell(title), *map(_cell, values[:MAX_LINES]), *["..."] * (len(values) > MAX_LINES)]
-        for title, values in listing[:MAX_COLUMNS]
+        [_cell(title), *map(_cell, values[:length]), *["..."] * (len(values) > length)]
+        for title, values in listing[:width]
     ]
-    if len(listing) > MAX_COLUMNS:
+    if len(listing) > width:
         columns.append(["..."] * len(columns[0]))
     return [list(line) for line in zip(*columns, strict=True)]
 
 
-def as_text(listing: Listing) -> list[str]:
-    lines = _cells(listing)
+def as_text(listing: Listing, *, whole: bool = False) -> list[str]:
+    lines = _cells(listing, whole)
     first, *others = (max(map(len, column)) for column in zip(*lines, strict=True))
     return [
         " ".join([label.ljust(first), *map(str.rjust, rest, (max(12, w + 1) for w in others))])

@@ -43,6 +43,7 @@ class Stage(NamedTuple):
     survivors: int
     beyond: int = 0  # the stage is only for members with more rows than this
     same_within: float = 0.0  # candidates with objectives this close count as one
+    varied: bool = False  # whether variants of the candidates join them first
 
 
 class Draws(NamedTuple):
@@ -152,6 +153,7 @@ def staged_search(
     framing: Callable[[Backend, Table, Table], Frame] = pilot_frame,
     prepare: Callable[[Backend, Table, int], Rows] = rows_for,
     fits_per_candidate: int = 1,
+    variants: Callable[[Rows, C], C] | None = None,
 ) -> tuple[Frame, C]:
     """Return the pilot frame, and the survivors of the last stage within it, best first.
 
@@ -174,13 +176,14 @@ def staged_search(
         each = rows.candidate_bytes() * fits_per_candidate
         return be.blocks(function, (seeds,), axis=1, item_bytes=each)
 
+    joined = partial(tree_map, lambda *parts: xp.concat(parts, axis=1))
     small = rows_of(0, per_group)
     found = run(partial(random_starts, small), small, xp.tile(draws.keys, (members, 1, 1)))
     found = best(be, found, math.ceil(FIRST_SURVIVORS / groups))
     found = tree_map(lambda a: xp.reshape(a, (members, -1, *a.shape[2:])), found)
     sample, rows = 1, rows_of(1, FIRST_SURVIVORS)
     if other_starts is not None:
-        found = tree_map(lambda *parts: xp.concat(parts, axis=1), found, other_starts(rows))
+        found = joined(found, other_starts(rows))
     for stage in stages:
         # A larger sample is tried only by the members that have more rows to give.
         seen = max(
@@ -190,6 +193,8 @@ def staged_search(
             break
         if stage.sample != sample:
             sample, rows = stage.sample, rows_of(stage.sample, found.objective.shape[1])
+        if stage.varied and variants is not None:
+            found = joined(found, variants(rows, found))
         stepped = run(partial(improve, rows, steps=stage.steps), rows, found)
         if seen and table.weights is not None:
             stepped = choose(be, table.count[:, 0, :] > seen, stepped, found)

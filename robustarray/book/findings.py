@@ -38,12 +38,19 @@ class Findings:
         self._store = tempfile.SpooledTemporaryFile(MAX_BYTES_IN_MEMORY)  # noqa: SIM115
         weakref.finalize(self, self._store.close)
         self._extents: list[tuple[int, int]] = []
-        self.prefix = ""
-        while {self.prefix + name for name in ADDED} & {name.lower() for name in book.schema.names}:
+        self.prefix, self._added = "", ADDED + (("risk_class",) if model.classes else ())
+        while {self.prefix + name for name in self._added} & {
+            name.lower() for name in book.schema.names
+        }:
             self.prefix += "robust_"
 
         used = [*(column.name for column in (*model.fitted, *model.checked)), *model.by]
-        batches = book.batches([spelling.names[name] for name in used])
+        used += [
+            name
+            for name in (model.classes.experience if model.classes else ())
+            if name in spelling.names
+        ]
+        batches = book.batches(list(dict.fromkeys(spelling.names[name] for name in used)))
         task, severities, grouped = partial(score_batch, model, spelling), [], []
         for flags, tally, strays in workers.map(
             task, batches, "Scoring", book.batch_count(self.rows)
@@ -84,8 +91,9 @@ class Findings:
                 pc.take(pa.array(["", "isolated", "group"]), kinds),
                 pa.array(ranks, mask=~flagged),
                 pc.fill_null(flags["reason"], ""),
+                *(flags[name] for name in self._added[len(ADDED) :]),
             )
-            yield pa.table(columns, names=[self.prefix + name for name in ADDED])
+            yield pa.table(columns, names=[self.prefix + name for name in self._added])
 
     def rows_with_flags(
         self, columns: list[str] | None = None, label: str | None = None

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-FORMAT, VERSION = "robustarray screening model", 1
+FORMAT, VERSION = "robustarray screening model", 2
 _ARRAYS = ("locations", "covariances", "reach", "fences")
 
 
@@ -60,6 +60,49 @@ class Group:
 
 
 @dataclass(frozen=True)
+class ClassRule:
+    """How rows are given risk classes, and how firm those were on the fitted book.
+
+    A row's scores are ``projection @ (offsets - origin)``, for its transformed offsets from the
+    model's location. Its class has the largest ``peak - |whitener @ (scores - mean)| ** 2 / 2``.
+    """
+
+    clustering: str
+    origin: Any
+    projection: Any
+    explained: float
+    exposure: str | None
+    claims: str | None
+    amount: str | None
+    means: Any = ()
+    whiteners: Any = ()
+    peaks: Any = ()
+    objective: float = 0.0
+    tried: Any = ()  # each k, with its silhouette and its smallest class's share
+    silhouette: float = 0.0
+    stability: float = 0.0
+    lift: float | None = None
+
+    @property
+    def k(self) -> int:
+        return len(self.peaks)
+
+    @property
+    def n_components(self) -> int:
+        return len(self.projection)
+
+    @property
+    def experience(self) -> list[str]:
+        return [name for name in (self.exposure, self.claims, self.amount) if name]
+
+    def fits(self, width: int) -> bool:
+        k, d = self.k, self.n_components
+        parts = self.origin, self.projection, self.means, self.whiteners, self.peaks
+        shapes = [np.array(part, float).shape for part in parts]
+        return shapes == [(width,), (d, width), (k, d), (k, d, d), (k,)]
+
+
+@dataclass(frozen=True)
 class Model:
     """Everything needed to score another file.
 
@@ -80,6 +123,7 @@ class Model:
         The transformed values beyond which a cell is flagged, whatever its row.
     p_cutoff : float or None
         Under a textbook rule, the largest p-value flagged; `reach` and `fences` are then None.
+    classes : ClassRule or None
     """
 
     columns: tuple[Column, ...]
@@ -97,6 +141,7 @@ class Model:
     ids: tuple[str, ...] = ()
     rows: int = 0
     flagged: int = 0
+    classes: ClassRule | None = None
 
     @cached_property
     def fitted(self) -> list[Column]:
@@ -132,7 +177,10 @@ def read_model(path: Path) -> Model:
         if content.pop("format") != FORMAT:
             raise KeyError("format")
         version = content.pop("version")
-        if version == VERSION:
+        if version in (1, VERSION):
+            # Version 1 lacks only the classes.
+            if (classes := content.get("classes")) is not None:
+                content["classes"] = ClassRule(**classes)
             arrays = {k: np.array(v, float) for k in _ARRAYS if (v := content.pop(k)) is not None}
             content["columns"] = [_column(fields) for fields in content["columns"]]
             content["groups"] = [Group(**_tuples(fields)) for fields in content["groups"]]
@@ -143,7 +191,9 @@ def read_model(path: Path) -> Model:
                 (fits, width, width),
                 *[(2, width)] * 2 * (model.p_cutoff is None),
             ]
-            if [array.shape for array in arrays.values()] != shapes:
+            if [array.shape for array in arrays.values()] != shapes or (
+                model.classes and not model.classes.fits(width)
+            ):
                 raise ValueError("its arrays do not match its columns")
             return model
     except (ValueError, KeyError, TypeError, AttributeError) as error:

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from robustarray.book import description
+from robustarray.book import class_profiles, description
+from robustarray.book.class_profiles import Profile
 from robustarray.book.findings import Findings
-from robustarray.book.model import Model
-from robustarray.plot.books import screening_figures
+from robustarray.book.model import ClassRule, Model
+from robustarray.plot.books import class_figures, screening_figures
 
 QUEUE_ROWS = 200
 STYLE = """
@@ -93,9 +94,34 @@ def _segments(model: Model, findings: Findings) -> list[str]:
     return ["<h2>Segments</h2>", _table(titles, rows, (1, 2, 3))]
 
 
-def report_of(model: Model, findings: Findings, drift: Any, queue: Any) -> str:
-    title = escape(f"Screening of {findings.book.name}")
-    parts = [f"<h1>{title}</h1>", _paragraph(description.headline(findings), "lead")]
+def class_sections(
+    rule: ClassRule, profiles: list[Profile], scores: Any, classes: Any
+) -> list[str]:
+    titles, *body = class_profiles.profile_lines(profiles)
+    tried = ((k, f"{width:.2f}", f"{share:.1%}") for k, width, share in rule.tried)
+    rates = [
+        (p.frequency, *p.frequency_interval) if p.frequency_interval else (None,) * 3
+        for p in profiles
+    ]
+    figures = class_figures(scores, classes, np.array(rates, float))
+    return [
+        _paragraph(class_profiles.method_line(rule), "lead"),
+        *(_paragraph(line, "strength") for line in class_profiles.strength_lines(rule)),
+        "<h2>Profiles</h2>",
+        _paragraph("Columns show the median and the quartiles, in the book's own units."),
+        _table(titles, body, range(1, len(titles))),
+        *(_picture(*item) for item in figures.items()),
+        "<h2>Numbers of classes tried</h2>",
+        _table(("Classes", "Silhouette", "Smallest class"), tried, range(3)),
+        "<h2>Screening</h2>",
+    ]
+
+
+def report_of(
+    model: Model, findings: Findings, drift: Any, queue: Any, subject: str, opening: list[str]
+) -> str:
+    title = escape(f"{subject} of {findings.book.name}")
+    parts = [f"<h1>{title}</h1>", *opening, _paragraph(description.headline(findings), "lead")]
     rule = {
         "cell": "A row is isolated if one of its cells is far from what the others suggest. "
         "A group lies apart from the book as a whole, and may be legitimate.",

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from robustarray._backend import Backend
 from robustarray.book import numbers, rules
 from robustarray.book.cells import Spelling
+from robustarray.book.class_rule import class_tally, classes_of, completed, experience_of
 from robustarray.book.model import Model
 from robustarray.book.reasons import cell_reasons, range_reasons
 from robustarray.book.residuals import p_values_of, residuals_of, transformed
@@ -107,4 +108,7 @@ def score_batch(model: Model, spelling: Spelling, be: Backend, batch: pa.Table) 
         "severity": pa.array(severity, mask=~flagged),
         "reason": pc.take(pa.concat_arrays(texts), pa.array(place, mask=~flagged)),
     }
+    if (rule := model.classes) is not None:
+        flags["risk_class"] = classes = classes_of(rule, completed(model, residuals))
+        tally += class_tally(rule, classes, flagged, experience_of(rule, spelling, batch))
     return Scored(pa.table(flags), tally, strays)

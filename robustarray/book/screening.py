@@ -1,13 +1,15 @@
-"""`screen`, `load`, and what they return."""
+"""`screen`, and what it returns."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from html import escape
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import narwhals as nw
 import numpy as np
@@ -15,13 +17,12 @@ import pyarrow as pa
 
 from robustarray._core import options
 from robustarray.book import description, numbers
-from robustarray.book.cells import spelling_of
+from robustarray.book.cells import Spelling, spelling_of
 from robustarray.book.findings import Findings
-from robustarray.book.fitting import METHODS
 from robustarray.book.learning import learn
-from robustarray.book.model import Model, read_model
+from robustarray.book.model import Model
 from robustarray.book.reading import PARQUET_SUFFIXES, Book, open_book
-from robustarray.book.request import Request
+from robustarray.book.request import read_request
 from robustarray.book.sampling import draw
 from robustarray.book.workers import workers_for
 from robustarray.book.writing import (
@@ -31,8 +32,6 @@ from robustarray.book.writing import (
     write_table,
 )
 
-# Each rule, with its default error rate.
-RULES = {"cell": 0.01, "chi2": 0.025, "fdr": 0.01}
 MODEL_SUFFIXES, REPORT_SUFFIXES = (".json",), (".html", ".htm")
 
 
@@ -128,6 +127,9 @@ class Screening:
             f"<Screening {description.headline(self._findings) if self._findings else self.model}>"
         )
 
+    def _repr_html_(self) -> str:
+        return f"<pre>{escape(self.summary())}</pre>"
+
     def _destination(self, path: Any, suffixes: tuple[str, ...]) -> Path:
         return check_destination(
             path, [self._findings.book.path] if self._findings else [], suffixes
@@ -147,12 +149,17 @@ class Screening:
         with whole_or_nothing(self._destination(path, MODEL_SUFFIXES)) as draft:
             draft.write_text(self.model.to_json(), encoding="utf-8")
 
+    def _report_opening(self) -> tuple[str, list[str]]:
+        """Give the report's subject, and any sections that come before the screening's own."""
+        return "Screening", []
+
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write a self-contained HTML page: the summary, the queue, columns, segments and plots."""
         from robustarray.book.report import QUEUE_ROWS, report_of
 
         with whole_or_nothing(self._destination(path, REPORT_SUFFIXES)) as draft:
-            page = report_of(self.model, self._found, self.drift, self.queue(QUEUE_ROWS))
+            queue = self.queue(QUEUE_ROWS)
+            page = report_of(self.model, self._found, self.drift, queue, *self._report_opening())
             draft.write_text(page, encoding="utf-8")
 
     def score(
@@ -162,41 +169,42 @@ class Screening:
         decimal: str | None = None,
         backend: str | None = None,
         client: Any = None,
-    ) -> Screening:
+    ) -> Self:
         """Flag another table or file with this model, matching columns by name."""
         model, book = self.model, open_book(source)
         decimal = options.choice("decimal", decimal, (None, ".", ","))
         numeric = [column.name for column in (*model.fitted, *model.checked)]
+        for name in model.classes.experience if model.classes else ():
+            # A new book may have no claims yet.
+            with suppress(ValueError):
+                numeric += [name] if book.column_named(name) else []
         names = {name: book.column_named(name) for name in (*numeric, *model.by)}
         by = [names[name] for name in model.by]
-        drawn = draw(book, list(names.values()), by, fill_segments=False)
-        spelling = spelling_of(drawn.table, names, numeric, decimal)
-        for name in numeric:
-            cells = drawn.table[names[name]]
-            if not numbers.may_hold_numbers(cells.type) or (
-                numbers.stray_cells(cells, spelling.numbers(drawn.table, name)).mean() > 0.5
-            ):
-                raise ValueError(f"Column {names[name]} of {book.name} does not hold numbers.")
+        drawn = draw(book, list(dict.fromkeys(names.values())), by, fill_segments=False)
+        spelling = checked_spelling(book, drawn.table, names, numeric, decimal)
         with workers_for(backend, client) as workers:
             findings = Findings(book, model, spelling, drawn, workers)
-        return Screening(
-            model, description.drift_of(model, findings), findings, _frame(source, book)
+        return type(self)(
+            model, description.drift_of(model, findings), findings, kept_frame(source, book)
         )
 
 
-def _frame(source: Any, book: Book) -> Any:
+def kept_frame(source: Any, book: Book) -> Any:
     return None if book.path or isinstance(source, dict) else source
 
 
-def _names(book: Book, given: Any) -> tuple[str, ...]:
-    """Resolve names, and lists of them with commas unless a column is spelled just so."""
-    listed = [] if given is None else [given] if isinstance(given, str) else map(str, given)
-    parts = (
-        part
-        for item in listed
-        for part in ([item] if item in book.schema.names else item.split(","))
-    )
-    return tuple(dict.fromkeys(book.column_named(part) for part in parts if part))
+def checked_spelling(
+    book: Book, sample: pa.Table, names: dict[str, str], numeric: list[str], decimal: str | None
+) -> Spelling:
+    """Settle the decimal marks, and refuse any of the `numeric` columns that is not."""
+    spelling = spelling_of(sample, names, numeric, decimal)
+    for name in numeric:
+        cells = sample[names[name]]
+        if not numbers.may_hold_numbers(cells.type) or (
+            numbers.stray_cells(cells, spelling.numbers(sample, name)).mean() > 0.5
+        ):
+            raise ValueError(f"Column {names[name]} of {book.name} does not hold numbers.")
+    return spelling
 
 
 def screen(
@@ -252,37 +260,14 @@ def screen(
     >>> found.queue(1)[0].reason
     '... where the rest of the row suggests ...'
     """
-    rule = options.choice("rule", rule, RULES)
-    if rule == "cell" and alpha is not None:
-        raise ValueError("alpha applies to the chi2 and fdr rules only. Choose one of those too.")
     book = open_book(source)
-    request = Request(
-        columns=_names(book, columns),
-        ids=_names(book, id),
-        by=_names(book, by),
-        weights=weights if weights is None else book.column_named(weights),
-        exposure=exposure if exposure is None else book.column_named(exposure),
-        claims=_names(book, claims),
-        method=options.choice("method", method, METHODS),
-        rule=rule,
-        alpha=options.number("alpha", RULES[rule] if alpha is None else alpha, 0, 1, "()"),
-        decimal=options.choice("decimal", decimal, (None, ".", ",")),
-    )
+    request = read_request(
+        book, columns=columns, by=by, weights=weights, id=id, exposure=exposure, claims=claims,
+        method=method, rule=rule, alpha=alpha, decimal=decimal,
+    )  # fmt: skip
     with workers_for(backend, client) as workers:
         model, spelling, drawn = learn(book, request, workers)
         findings = Findings(book, model, spelling, drawn, workers)
-    return Screening(replace(model, flagged=findings.flagged), None, findings, _frame(source, book))
-
-
-def load(path: str | os.PathLike[str]) -> Screening:
-    """Read a saved model, whose `score` flags other books.
-
-    Examples
-    --------
-    >>> import robustarray as ra
-    >>> ra.screen(ra.datasets.motor_book(5000).columns).save("model.json")
-    >>> later = ra.load("model.json").score(ra.datasets.motor_book(5000, seed=1).columns)
-    >>> [drift.column for drift in later.drift if drift.is_notable]
-    []
-    """
-    return Screening(read_model(Path(path)))
+    return Screening(
+        replace(model, flagged=findings.flagged), None, findings, kept_frame(source, book)
+    )

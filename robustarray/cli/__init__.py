@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import robustarray
-from robustarray.cli import demo, info, screen
+from robustarray.cli import books, demo, info
 
 
 class _Parser(argparse.ArgumentParser):
@@ -21,7 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="robustarray", description=robustarray.__doc__)
     parser.add_argument("--version", action="version", version=robustarray.__version__)
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for module in (demo, screen, info):
+    for module in (demo, books, info):
         module.register(commands)
     chosen = parser.parse_args(arguments)
     try:

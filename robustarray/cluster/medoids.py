@@ -90,7 +90,7 @@ def pam(
         options.whole_number("seed", seed, 0),
     )
     large = min(options.whole_number("sample_size", sample_size, 2 * k, MAX_SAMPLE), problem.length)
-    small = min(max(250, 5 * k), large)
+    small = min(max(160, 6 * k), large)
     streams = [np.random.default_rng((seed, stream)) for stream in range(3)]
     firsts = streams[2].integers(2**30, size=starts, dtype=np.int32)
     draws = MedoidDraws(draw_offsets(streams[0], small), draw_offsets(streams[1], large), firsts)

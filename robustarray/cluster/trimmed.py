@@ -6,6 +6,8 @@ import math
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from robustarray._backend import Array, Backend, tree_map
 from robustarray._core import options
 from robustarray._core.concentration import sample_support
@@ -15,6 +17,7 @@ from robustarray._core.order import share_of
 from robustarray._core.order import trim as closest
 from robustarray._core.rows import Rows
 from robustarray._core.search import Draws, Stage, descent, draw_search, search_bytes, staged_search
+from robustarray._core.starts import draw_keys
 from robustarray._core.status import Status, first_problem
 from robustarray._core.table import Count, Table, as_float
 from robustarray.cluster.partition import (
@@ -27,7 +30,16 @@ from robustarray.cluster.partition import (
 from robustarray.cluster.restriction import restricted
 from robustarray.cluster.trimmed_fit import Normals, TclustFit, ranked
 
-STAGES = (Stage(1, 6, 30), Stage(1, 30, 20), Stage(2, 5, 8), Stage(2, 40, 2), Stage(3, 15, 1))
+STAGES = (
+    Stage(1, 6, 25),
+    Stage(1, 30, 4),
+    Stage(1, 30, 16, varied=True),
+    Stage(2, 30, 4),
+    Stage(2, 30, 4, varied=True),
+    Stage(2, 30, 1, varied=True),
+    Stage(3, 15, 1),
+)
+VARIANTS = 24
 MAX_COLUMNS, MAX_CLUSTERS, MAX_STEPS = 200, 100, 500
 # Among many rows, some always cross. Steps then end when one gains this share of the objective.
 MAX_ROWS_SETTLED_EXACTLY, LEAST_GAIN = 50_000, 1e-7
@@ -101,10 +113,17 @@ def tclust(
     if (rows := share_of(problem.length, kept)) <= k:
         raise ValueError(f"Trimming keeps {rows} rows, and {k} clusters need at least {k + 1}.")
     draws = draw_search(seed, n_starts, problem.length, k * (problem.width + 1))
+    keys = [
+        draw_keys(
+            np.random.default_rng((seed, 3, turn)), VARIANTS, draws.offsets[stage.sample].shape[1]
+        )
+        for turn, stage in enumerate(STAGES)
+        if stage.varied
+    ]
     return solve(
         problem._replace(min_rows=math.ceil((k + 1) / kept - 1e-9)),
         Estimator(_tclust, None),
-        draws,
+        (draws, keys),
         work_bytes=k * search_bytes(draws, problem.width),
         rules=rules,
         kept=kept,
@@ -135,6 +154,27 @@ def _normals(be: Backend, fit: Mixture) -> Normals:
     return Normals(fit.means, fit.vectors.mT / xp.sqrt(fit.values)[..., None], peaks)
 
 
+def _assigned(be: Backend, rows: Rows, fits: Mixture, size: Count) -> tuple[Array, Array]:
+    """Give each kept row's weight to its likeliest cluster, and the objective that this has."""
+    xp, (members, starts, k, width) = be.xp, fits.means.shape
+    means, whiteners, peaks = _normals(be, fits)
+    maps = xp.concat([-whiteners @ means[..., None], whiteners], axis=-1)
+    # `Rows` skips a whitener's first row.
+    maps = xp.reshape(
+        xp.concat([maps[..., :1, :], maps], axis=-2), (members, -1, width + 1, width + 1)
+    )
+    costs = xp.reshape(rows.squared_distances(maps), (members, starts, k, -1))
+    top = xp.max(peaks, axis=-1, keepdims=True)
+    costs += 2 * (top - peaks)[..., None]
+    low, labels = be.least(costs)
+    low = be.bounded(low, 1e30)
+    kept = closest(be, low, size, rows.table.weights)
+    loss = xp.sum(kept * low, axis=-1, keepdims=True) / (2 * as_float(be, size, low)) - top
+    mass = memberships(be, labels, k, kept.dtype)
+    mass *= kept[..., None, :]
+    return mass, loss[..., 0]
+
+
 def _concentrated(
     be: Backend,
     rows: Rows,
@@ -146,26 +186,42 @@ def _concentrated(
     least_gain: Array | None = None,
 ) -> tuple[Mixture, Array]:
     """Assign, trim and refit. Each result has the objective of the fit that it came from."""
-    xp, (members, starts, k, width) = be.xp, start.means.shape
 
     def step(old: Mixture, _: None) -> tuple[Mixture, None]:
-        means, whiteners, peaks = _normals(be, old)
-        maps = xp.concat([-whiteners @ means[..., None], whiteners], axis=-1)
-        maps = xp.reshape(
-            xp.concat([maps[..., :1, :], maps], axis=-2), (members, -1, width + 1, width + 1)
-        )
-        costs = xp.reshape(rows.squared_distances(maps), (members, starts, k, -1))
-        top = xp.max(peaks, axis=-1, keepdims=True)
-        costs += 2 * (top - peaks)[..., None]
-        low, labels = be.least(costs)
-        low = be.bounded(low, 1e30)
-        kept = closest(be, low, size, rows.table.weights)
-        loss = xp.sum(kept * low, axis=-1, keepdims=True) / (2 * as_float(be, size, low)) - top
-        mass = memberships(be, labels, k, kept.dtype)
-        mass *= kept[..., None, :]
-        return _fitted(be, rows, mass, rules, noise)._replace(objective=loss[..., 0]), None
+        mass, objective = _assigned(be, rows, old, size)
+        return _fitted(be, rows, mass, rules, noise)._replace(objective=objective), None
 
     return descent(be, step, start, None, steps, least_gain)
+
+
+def _variants(
+    be: Backend, rows: Rows, fits: Mixture, size: Count, rules: Rules, keys: Array
+) -> Mixture:
+    """Refit the best candidates on random parts of their rows, to leave shallow optima.
+
+    In every second variant, the smallest cluster starts again from one trimmed row.
+    """
+    xp, count = be.xp, keys.shape[0]
+    turn = be.arange(count)
+    parents = tree_map(lambda array: xp.take(array, turn % array.shape[1], axis=1), fits)
+    mass = _assigned(be, rows, parents, size)[0]
+    share = 0.8 * 0.7 ** be.cast(turn % 7, keys.dtype)[:, None]
+    drawn = be.cast(keys < share, mass.dtype)[:, None, :]
+    fits = _fitted(be, rows, mass * (drawn + 0.02), rules, SEARCH_NOISE)
+
+    trimmed = rows.table.weigh(be.cast(xp.sum(mass, axis=-2) == 0, keys.dtype) + 1e-3)
+    seeds = be.take_rows(
+        rows.table.columns[:, 1:, :], xp.argmax(trimmed * keys, axis=-1)[:, None, :]
+    )
+    smallest = be.arange(rules.k) == xp.argmin(fits.shares, axis=-1, keepdims=True)
+    moved = (smallest & (turn % 2 == 1)[:, None])[..., None]
+    widest = xp.max(fits.values, axis=(-2, -1), keepdims=True) * (8 * share[..., None])
+    return fits._replace(
+        means=xp.where(moved, seeds.mT[..., None, :], fits.means),
+        values=xp.where(moved, widest, fits.values),
+        shares=xp.where(moved[..., 0], be.clamp(fits.shares, 0.01, 1.0), fits.shares),
+        objective=parents.objective,
+    )
 
 
 def _random_starts(be: Backend, rows: Rows, keys: Array, rules: Rules) -> Mixture:
@@ -182,9 +238,16 @@ def _random_starts(be: Backend, rows: Rows, keys: Array, rules: Rules) -> Mixtur
     return fit._replace(values=xp.where(is_ball[..., None], 1.0, fit.values))
 
 
-def _tclust(be: Backend, table: Table, draws: Draws, *, rules: Rules, kept: float) -> TclustFit:
+def _tclust(
+    be: Backend, table: Table, drawn: tuple[Draws, list[Array]], *, rules: Rules, kept: float
+) -> TclustFit:
     xp, wide = be.xp, be.default_float
-    size = share_of(table.count, kept)
+    size, draws, keys = share_of(table.count, kept), drawn[0], iter(drawn[1])
+
+    def variants(rows: Rows, fits: Mixture) -> Mixture:
+        return _variants(
+            be, rows, fits, sample_support(be, size, table, rows.table), rules, next(keys)
+        )
 
     def improve(rows: Rows, fits: Mixture, steps: int) -> Mixture:
         return _concentrated(
@@ -201,6 +264,7 @@ def _tclust(be: Backend, table: Table, draws: Draws, *, rules: Rules, kept: floa
         improve=improve,
         framing=round_frame,
         fits_per_candidate=rules.k,
+        variants=variants,
     )
     # Moments about one origin lose far clusters in float32.
     widen = partial(tree_map, lambda array: be.cast(array, wide))

@@ -4,22 +4,36 @@ from robustarray._backend.choice import require
 
 require("matplotlib", "plot")
 
-from robustarray.plot.forward_search import forward, random_starts  # noqa: E402
-from robustarray.plot.scatter import (  # noqa: E402
-    chi2_qq,
-    distance_distance,
-    distances,
-    tolerance_ellipse,
+from robustarray.plot.components import biplot, outlier_map, scores, scree
+from robustarray.plot.forward_search import forward, random_starts
+from robustarray.plot.groups import (
+    choice_of_k,
+    clusters,
+    dendrogram,
+    discriminant,
+    discriminant_factors,
+    silhouette,
 )
-from robustarray.plot.sensitivity import breakdown, influence_check  # noqa: E402
+from robustarray.plot.scatter import chi2_qq, distance_distance, distances, tolerance_ellipse
+from robustarray.plot.sensitivity import breakdown, influence_check
 
 __all__ = [
+    "biplot",
     "breakdown",
     "chi2_qq",
+    "choice_of_k",
+    "clusters",
+    "dendrogram",
+    "discriminant",
+    "discriminant_factors",
     "distance_distance",
     "distances",
     "forward",
     "influence_check",
+    "outlier_map",
     "random_starts",
+    "scores",
+    "scree",
+    "silhouette",
     "tolerance_ellipse",
 ]

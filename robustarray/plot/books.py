@@ -72,3 +72,35 @@ def screening_figures(
     for ax in axes:
         style.legend(ax)
     return {ax.get_title("left"): ax.figure for ax in axes}
+
+
+def class_figures(scores: Any, classes: Any, rates: Any) -> dict[str, Any]:
+    """Draw the classes on the first two components, and `rates`: frequencies with their limits."""
+    is_flat = len(scores) == 1
+    ax = _new_axes("Classes on the robust components", "PC1", "Class" if is_flat else "PC2")
+    across, up = scores[0], classes if is_flat else scores[1]
+    # A few flagged rows would squash the rest into a dot.
+    near = np.all(np.abs(scores[:2]) <= 2 * np.quantile(np.abs(scores[:2]), 0.99), axis=0)
+    style.grouped_points(
+        ax, across[near], up[near], classes[near], [f"class {j}" for j in range(len(rates))]
+    )
+    style.legend(ax)
+    axes = [ax]
+    if not np.isnan(rates).all():
+        axes.append(
+            ax := _new_axes(
+                "Claim frequency, with 95% intervals", "Class", "Claims per unit of exposure"
+            )
+        )
+        for number, (rate, low, high) in enumerate(rates):
+            ax.errorbar(
+                number,
+                rate,
+                [[rate - low], [high - rate]],
+                fmt="o",
+                capsize=4,
+                color=style.colour_of(number),
+            )
+        ax.set_xticks(range(len(rates)))
+        ax.set(xlim=(-0.5, len(rates) - 0.5), ylim=(0, None))
+    return {ax.get_title("left"): ax.figure for ax in axes}

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from robustarray.plot import style
-from robustarray.plot.scatter import on_host
+from robustarray.plot.fits import on_host
 from robustarray.scatter import ForwardSearchFit
 
 ENVELOPES = {0.01: ("1% and 99%", "--"), 0.99: (None, "--"), 0.99999: ("99.999%", ":")}

@@ -9,28 +9,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy import special
 
-from robustarray._backend import backend_of, host, tree_map
 from robustarray._core.calibration import chi2_quantile
-from robustarray._core.inputs import column_labels, convert
 from robustarray.plot import style
+from robustarray.plot.fits import Labels, column_pair, ellipse, fitted_rows, on_host
 from robustarray.scatter import ScatterFit, classical
-
-Labels = Sequence[Any] | None
-
-
-def on_host(fit: Any) -> Any:
-    """Copy one member's fit to NumPy."""
-    if fit.batch_shape:
-        raise ValueError("This fit is a batch. Plot one member at a time: fit[i].")
-    return tree_map(backend_of(fit.status).to_host, fit)
-
-
-def fitted_rows(fit: ScatterFit, x: Any) -> Any:
-    rows = convert(x, host(), "x", wanted=fit.columns).values
-    rows = rows[:, None] if rows.ndim == 1 else rows
-    if rows.shape != (shape := (len(fit.distances), len(fit.location))):
-        raise ValueError(f"x must be the data that was fitted, of shape {shape}, not {rows.shape}.")
-    return rows
 
 
 def _cutoff(fit: ScatterFit, flagged: Any, alpha: float) -> float:
@@ -94,7 +76,11 @@ def distance_distance(
     'Classical distance'
     """
     fit = on_host(fit)
-    plain = on_host(x) if isinstance(x, ScatterFit) else _classical_of(fit, fitted_rows(fit, x))
+    plain = (
+        on_host(x)
+        if isinstance(x, ScatterFit)
+        else _classical_of(fit, fitted_rows(fit, x, fit.location))
+    )
     title = "Robust against classical distances"
     ax = style.axes_for(ax, title, "Classical distance", f"Distance from the {fit.method} fit")
     cutoff = _cutoff(plain, plain.outliers(alpha), alpha)
@@ -135,15 +121,6 @@ def chi2_qq(
     return _against_distances(ax, fit, expected, alpha, labels)
 
 
-def ellipse(location: Any, covariance: Any, level: float) -> Any:
-    """Trace the contour that holds `level` of a bivariate normal, as ``(2, points)``."""
-    spread = np.sqrt(np.diagonal(covariance))
-    lag = np.arccos(np.clip(covariance[0, 1] / spread.prod(), -1, 1)) if spread.all() else 0.0
-    angle = np.linspace(0, 2 * np.pi, 200)
-    radius = chi2_quantile(2, level) ** 0.5 * spread[:, None]
-    return location[:, None] + radius * np.cos([angle, angle + lag])
-
-
 def tolerance_ellipse(
     fit: ScatterFit,
     x: Any,
@@ -165,13 +142,9 @@ def tolerance_ellipse(
     'x2'
     """
     fit = on_host(fit)
-    rows, names = fitted_rows(fit, x), column_labels(fit.columns, len(fit.location))
-    known = {key: j for j, name in enumerate(names) for key in (j, name)}
-    if len(columns) != 2 or any(column not in known for column in columns):
-        raise ValueError(f"columns must name or number two of {', '.join(names)}, not {columns}.")
-    pair = [known[column] for column in columns]
+    rows, (pair, names) = fitted_rows(fit, x, fit.location), column_pair(fit, columns, fit.location)
     title = f"{100 * (1 - alpha):g}% tolerance ellipses"
-    ax = style.axes_for(ax, title, names[pair[0]], names[pair[1]])
+    ax = style.axes_for(ax, title, *names)
     across, up = rows[:, pair].T
     flagged = fit.outliers(alpha)
     style.flagged_points(ax, across, up, flagged)

@@ -10,6 +10,20 @@ import numpy as np
 from matplotlib.axes import Axes
 
 REGULAR, FLAGGED, GUIDE, SECOND = "#3b6ea5", "#d1495b", "#555555", "#e09f3e"
+THIRD, FAINT = "#3a9679", "#aab2bb"
+GROUP_COLOURS = (
+    REGULAR,
+    SECOND,
+    THIRD,
+    "#8e5ea2",
+    "#56b4e9",
+    "#8c564b",
+    "#e377c2",
+    "#9aa21c",
+    FLAGGED,
+    "#17505c",
+)
+MAX_NAMED_GROUPS = 12
 MAX_POINTS = 10_000
 THINNING_GRID = 300
 LABELLED_ROWS = 5
@@ -43,7 +57,14 @@ def legend(ax: Axes) -> None:
     if ax.get_legend_handles_labels()[0]:
         offset = -34 / max(ax.bbox.height * 72 / ax.figure.dpi, 1)
         ax.legend(
-            loc="upper center", bbox_to_anchor=(0.5, offset), ncols=4, frameon=False, fontsize=9
+            loc="upper center",
+            bbox_to_anchor=(0.5, offset),
+            ncols=4,
+            frameon=False,
+            fontsize=9,
+            columnspacing=1.2,
+            handletextpad=0.4,
+            markerscale=1.4,
         )
 
 
@@ -79,6 +100,18 @@ def points(ax: Axes, x: Any, y: Any, colour: str, label: str | None = None) -> N
         )  # fmt: skip
 
 
+def colour_of(group: int) -> str:
+    return GROUP_COLOURS[group % len(GROUP_COLOURS)]
+
+
+def grouped_points(ax: Axes, x: Any, y: Any, groups: Any, names: Sequence[Any]) -> None:
+    """Draw each group in its colour, and rows of group -1 in grey."""
+    points(ax, x[groups < 0], y[groups < 0], FAINT, "trimmed")
+    for group, name in enumerate(names):
+        label = literal(name) if len(names) <= MAX_NAMED_GROUPS else None
+        points(ax, x[groups == group], y[groups == group], colour_of(group), label)
+
+
 def flagged_points(ax: Axes, x: Any, y: Any, flagged: Any) -> None:
     """Draw regular rows and outliers, and rows at an infinite height along the top edge."""
     infinite = np.isposinf(y)
@@ -94,10 +127,14 @@ def flagged_points(ax: Axes, x: Any, y: Any, flagged: Any) -> None:
         )  # fmt: skip
 
 
+def check_labels(labels: Sequence[Any] | None, length: int) -> None:
+    if labels is not None and len(labels) != length:
+        raise ValueError(f"labels must have one entry per row, {length}, not {len(labels)}.")
+
+
 def label_extremes(ax: Axes, x: Any, y: Any, score: Any, labels: Sequence[Any] | None) -> None:
     """Name the rows with the highest positive scores, skipping names that would overlap."""
-    if labels is not None and len(labels) != len(x):
-        raise ValueError(f"labels must have one entry per row, {len(x)}, not {len(labels)}.")
+    check_labels(labels, len(x))
     score = np.where(np.isfinite(x) & np.isfinite(y) & (score > 0), score, 0)
     count = min(4 * LABELLED_ROWS, len(score))
     rows = np.argpartition(-score, count - 1)[:count]
