@@ -9,10 +9,10 @@ import argparse
 import importlib
 import warnings
 
-from benchmarks import group_cases, scatter_cases
+from benchmarks import group_cases, regression_cases, scatter_cases
 from benchmarks.timing import beside_peers, on_gpu
 
-CASES = [*scatter_cases.CASES, *group_cases.CASES]
+CASES = [*scatter_cases.CASES, *group_cases.CASES, *regression_cases.CASES]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(

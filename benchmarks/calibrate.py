@@ -123,6 +123,20 @@ def size_and_stretch(estimator):
     return measure
 
 
+def lts_factor(name):
+    """Make a scale of `lts` unbiased. The last column is y, so p counts the intercept."""
+
+    def measure(x, h, fraction):
+        predictors, y = x[..., :-1], x[..., -1]
+        if x.shape[-1] == 1:
+            predictors = np.ones_like(x)
+        fit = ra.lts(predictors, y, support_fraction=fraction, fit_intercept=x.shape[-1] > 1)
+        scale = fit.raw.scale if name == "raw" else fit.scale
+        return {name: np.sqrt(y.var(axis=1, ddof=1).mean()) / np.nanmean(scale)}
+
+    return measure
+
+
 class Recipe(NamedTuple):
     names: tuple[str, ...]
     passes: tuple[Callable, ...]  # each sees the curves of those before it
@@ -155,6 +169,13 @@ RECIPES = {
             ("ogk_raw", partial(ra.ogk, reweight=False)),
         ]
     },
+    "lts": Recipe(
+        ("raw", "reweighted"),
+        (lts_factor("raw"), lts_factor("reweighted")),
+        True,
+        effort=0.25,
+        widest=40,
+    ),
     "stahel_donoho": Recipe(
         ("cutoff", "size", "stretch"),
         (stahel_donoho_cutoff, size_and_stretch(ra.stahel_donoho)),
@@ -221,7 +242,9 @@ def calibrate(name, record=None):
         for factor in found[0]:
             observed = np.log([cell[factor] for cell in found])
             used = (powers[:, 0] > 0) | (factor in recipe.lasting)
-            used &= (powers[:, 2] > 0) | (factor != "raw") | (not recipe.fractions)
+            used &= (
+                (powers[:, 2] > 0) | (factor != "raw") | (not recipe.fractions) | (name == "lts")
+            )
             column = coefficients[:, recipe.names.index(factor)]
             column[used] = fit_curve(terms[:, used], observed, np.sqrt(samples * n))
             error = np.abs(terms @ column - observed)

@@ -15,6 +15,7 @@ from robustarray._backend.base import Array
 T = TypeVar("T")
 
 constant = jax.lax.stop_gradient
+gradient = jax.grad
 jacobian = jax.jacfwd
 each_member = jax.vmap
 

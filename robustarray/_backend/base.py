@@ -77,7 +77,7 @@ class Backend:
 
     def copy(self, array: Array) -> Array:
         """Copy to an array that may be overwritten, with a contiguous last axis."""
-        return array + 0.0
+        return array + 0
 
     def itemsize(self, array: Array) -> int:
         return 4 if array.dtype == self.xp.float32 else 8
@@ -90,7 +90,7 @@ class Backend:
 
     # Control flow
 
-    def run(self, kernel: Callable[..., T], *arrays: Any, **options: Any) -> T:
+    def run(self, kernel: Callable[..., T], /, *arrays: Any, **options: Any) -> T:
         """Call ``kernel(self, *arrays, **options)``, compiled where the library can."""
         with self.computing():
             return kernel(self, *arrays, **options)
@@ -118,6 +118,10 @@ class Backend:
         A `cheap` computation costs a GPU less than the stall of asking.
         """
         return compute() if (cheap and self.on_gpu) or bool(needed) else default
+
+    def known(self, size: Array, bound: int) -> int:
+        """Turn a size that depends on the data into a number, or into its `bound` if need be."""
+        return max(1, min(int(size), bound))
 
     def repeat(
         self, step: Callable[[T], tuple[T, Array]], state: T, limit: int, label: str | None = None
@@ -239,6 +243,21 @@ class Backend:
     def sort(self, values: Array) -> Array:
         return self.xp.sort(values, axis=-1, stable=False)
 
+    def sort_integers(self, scratch: Array) -> Array:
+        return self.xp.sort(scratch, axis=-1, stable=False)
+
+    def order(self, values: Array, *, stable: bool = False) -> tuple[Array, Array]:
+        """Give the positions that sort values, and the sorted values."""
+        order = self.xp.argsort(values, axis=-1, stable=stable)
+        return order, self.gather(values, order)
+
+    def running_max(self, values: Array) -> Array:
+        xp, reach = self.xp, 1
+        while reach < values.shape[-1]:
+            later = xp.maximum(values[..., reach:], values[..., :-reach])
+            values, reach = xp.concat([values[..., :reach], later], axis=-1), 2 * reach
+        return values
+
     def select(
         self,
         values: Array,
@@ -330,6 +349,14 @@ class Backend:
         columns = columns[:, None, ...]
         return (columns * weights[..., None, :]) @ columns.mT
 
+    def dot(self, first: Array, second: Array) -> Array:
+        """Sum products along the last axis."""
+        return self.xp.sum(first * second, axis=-1)
+
+    def tricube(self, values: Array) -> Array:
+        room = self.clamp(1 - self.xp.abs(values) * values * values, 0.0, 1.0)
+        return room * room * room
+
     def cross_sums(self, first: Array, second: Array) -> Array:
         """Give ``first @ second.mT``, for long rows and a small result."""
         return first @ second.mT
@@ -378,16 +405,17 @@ class Backend:
             identity = self.eye(matrices.shape[-1], matrices.dtype)
             return self.xp.linalg.solve(self.xp.where(singular, identity, matrices), right)
 
-    def _special(self, name: str, *arrays: Array) -> Array:
+    def special(self, name: str, *arrays: Array) -> Array:
+        """Apply a function of `scipy.special`, giving the type of the last argument."""
         values = getattr(special, name)(*(self.to_host(array) for array in arrays))
         return self.asarray(values, arrays[-1].dtype)
 
     def normal_quantile(self, level: Array) -> Array:
-        return self._special("ndtri", level)
+        return self.special("ndtri", level)
 
     def chi2_tail(self, freedom: Array, value: Array) -> Array:
         """Give the chance that a chi-square variable exceeds `value`."""
-        return self._special("gammaincc", freedom / 2, value / 2)
+        return self.special("gammaincc", freedom / 2, value / 2)
 
     def ratio_tail(self, top: Array, bottom: Array, ratio: Array) -> Array:
         """Give the chance that chi-square(top) over chi-square(bottom) exceeds `ratio`."""
@@ -401,9 +429,9 @@ class Backend:
             root = self.clamp(ratio * bottom / top, 0.0, 1e30) ** (1 / 3)
             a, b = 2 / (9 * top), 2 / (9 * bottom)
             score = ((1 - b) * root - (1 - a)) / xp.sqrt(a + root * root * b)
-            return xp.where(large, self._special("ndtr", -score), tail)
+            return xp.where(large, self.special("ndtr", -score), tail)
 
         return self.cast(self.when(xp.any(large), with_limit, tail, cheap=True), dtype)
 
     def _beta_tail(self, top: Array, bottom: Array, ratio: Array) -> Array:
-        return self._special("betainc", bottom / 2, top / 2, 1 / (1 + ratio))
+        return self.special("betainc", bottom / 2, top / 2, 1 / (1 + ratio))

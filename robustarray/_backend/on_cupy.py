@@ -30,7 +30,7 @@ class CupyBackend(Backend):
         with cupy.cuda.Device(self.device.id):
             yield
 
-    def _special(self, name: str, *arrays: Array) -> Array:
+    def special(self, name: str, *arrays: Array) -> Array:
         from cupyx.scipy import special
 
         return self.cast(getattr(special, name)(*arrays), arrays[-1].dtype)

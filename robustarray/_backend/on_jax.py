@@ -67,7 +67,7 @@ class JaxBackend(Backend):
     def is_traced(self, value: Any) -> bool:
         return isinstance(value, jax.core.Tracer)
 
-    def run(self, kernel: Callable[..., T], *arrays: Any, **options: Any) -> T:
+    def run(self, kernel: Callable[..., T], /, *arrays: Any, **options: Any) -> T:
         # GPUs otherwise multiply float32 matrices with ten-bit mantissas.
         with jax.default_matmul_precision("highest"):
             result: T = _compiled(self, kernel, tuple(options.items()), arrays)
@@ -84,6 +84,9 @@ class JaxBackend(Backend):
     ) -> T:
         result: T = lax.cond(needed, compute, lambda: default)
         return result
+
+    def known(self, size: Array, bound: int) -> int:
+        return bound
 
     def repeat(
         self, step: Callable[[T], tuple[T, Array]], state: T, limit: int, label: str | None = None
@@ -172,6 +175,9 @@ class JaxBackend(Backend):
         keys = lax.sort(_sort_keys(values), is_stable=False)
         return lax.bitcast_convert_type(_flip_negatives(keys), values.dtype)
 
+    def running_max(self, values: Array) -> Array:
+        return lax.cummax(values, values.ndim - 1)
+
     def select(
         self,
         values: Array,
@@ -238,7 +244,7 @@ class JaxBackend(Backend):
         inverse = lax.linalg.triangular_solve(factor, identity, left_side=True, lower=True)
         return self.when(jnp.any(jnp.isnan(inverse)), eliminate, inverse)
 
-    def _special(self, name: str, *arrays: Array) -> Array:
+    def special(self, name: str, *arrays: Array) -> Array:
         return getattr(special, name)(*arrays)
 
     def _beta_tail(self, top: Array, bottom: Array, ratio: Array) -> Array:

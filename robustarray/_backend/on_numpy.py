@@ -78,6 +78,34 @@ class NumpyBackend(Backend):
     def _each(self, function: Callable[[int], None], count: int, label: str | None) -> None:
         threaded_each(function, count, label)
 
+    def sort_integers(self, scratch: Array) -> Array:
+        scratch.sort()
+        return scratch
+
+    def order(self, values: Array, *, stable: bool = False) -> tuple[Array, Array]:
+        length = values.shape[-1]
+        if values.dtype.kind != "f" or length < 200:
+            return super().order(values, stable=stable)
+        # Sorting integers is several times as fast, so the positions ride in their lowest bits.
+        keys, places = (
+            np.add(values, 0.0, dtype=np.float64).view(np.int64),
+            2 ** length.bit_length() - 1,
+        )
+        keys ^= (keys >> 63) & (2**63 - 1)
+        keys &= ~places
+        keys |= np.arange(length)
+        keys.sort()
+        keys &= places
+        ordered = self.gather(values, keys)
+        if (ordered[..., 1:] < ordered[..., :-1]).any():
+            # Values that differ only in those bits are nearly in order, which suits a stable sort.
+            mended, ordered = super().order(ordered, stable=True)
+            return self.gather(keys, mended), ordered
+        return keys, ordered
+
+    def running_max(self, values: Array) -> Array:
+        return np.maximum.accumulate(values, axis=-1)
+
     def select(
         self,
         values: Array,
@@ -169,6 +197,19 @@ class NumpyBackend(Backend):
             return np.dot(u * w, u.T)[None, None]
         u = u * np.sqrt(w)
         return np.dot(u, u.T)[None, None]
+
+    def dot(self, first: Array, second: Array) -> Array:
+        return np.vecdot(first, second)
+
+    def tricube(self, values: Array) -> Array:
+        room = np.abs(values)
+        np.minimum(room, 1, out=room)
+        cubes = room * room
+        room *= cubes
+        np.subtract(1, room, out=room)
+        np.multiply(room, room, out=cubes)
+        room *= cubes
+        return room
 
     def cross_sums(self, first: Array, second: Array) -> Array:
         if first.ndim == second.ndim == 3 and len(first) == len(second) == 1:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from robustarray._backend import Array, Backend
 from robustarray._core.frame import search_noise
 from robustarray._core.order import order_statistic, trim
-from robustarray._core.rows import Ellipsoids, Rows, factorise, normalised, unit_ball
+from robustarray._core.rows import Ellipsoids, Rows, normalised, unit_ball
 from robustarray._core.search import choose, descend
 from robustarray._core.starts import elemental_starts
 from robustarray._core.table import Count, Table, as_float
@@ -46,7 +46,7 @@ def concentrate(
             pull += 1
             distances *= pull
         kept = trim(be, distances, size, sample.weights)
-        return factorise(be, rows.moments(kept), noise), kept
+        return rows.fit(rows.moments(kept), noise), kept
 
     shape = (*fits.objective.shape, sample.length)
     nothing = xp.broadcast_to(be.asarray(0.0, noise.dtype), shape)
@@ -73,10 +73,10 @@ def concentrated_starts(
 
 
 def _settle_band(
-    be: Backend, table: Table, distances: Array, size: Count, state: Support, noise: Array
+    be: Backend, rows: Rows, distances: Array, size: Count, state: Support, noise: Array
 ) -> Ellipsoids:
     """Step the rows nearest the boundary, holding all others where they are."""
-    xp = be.xp
+    xp, table = be.xp, rows.table
     gaps = xp.abs(distances - order_statistic(be, distances, size, table.weights))
     gaps = xp.where(xp.isnan(gaps), xp.inf, gaps)
     if table.weights is not None:
@@ -85,7 +85,7 @@ def _settle_band(
     length = table.length // (10 if table.length > VERY_LONG else 5)
     index = be.positions(trim(be, gaps, length, None) > 0, length)
     weights = None if table.weights is None else be.gather(table.weights, index)
-    band = Rows(be, Table(be.take_rows(table.columns, index), weights, length))
+    band = rows.over(Table(be.take_rows(table.columns, index), weights, length))
     kept = be.gather(state.kept, index)
     if weights is None:
         room = xp.count_nonzero(kept, axis=-1, keepdims=True)
@@ -96,7 +96,7 @@ def _settle_band(
     def step(fit: Ellipsoids, before: tuple[Array, Array]) -> tuple[Ellipsoids, Any]:
         kept = trim(be, band.squared_distances(fit.whitener), room, weights)
         sums = before[1] + band.sums(kept - before[0])
-        return factorise(be, normalised(sums), noise), (kept, sums)
+        return band.fit(normalised(sums), noise), (kept, sums)
 
     settled = descend(be, step, state.fit, (kept, state.moments * total), MAX_STEPS)
     return choose(be, state.moving & (settled.objective < state.fit.objective), settled, state.fit)
@@ -114,11 +114,11 @@ def converge_support(
         distances = rows.squared_distances(old.fit.whitener)
         kept = trim(be, distances, size, table.weights)
         moments = rows.moments(kept)
-        fit = factorise(be, moments, noise)
+        fit = rows.fit(moments, noise)
         new = Support(kept, moments, fit, fit.objective < old.fit.objective - tolerance)
         again = xp.any(new.moving)
         if length >= MIN_LENGTH_FOR_BAND:
-            fit = be.when(again, lambda: _settle_band(be, table, distances, size, new, noise), fit)
+            fit = be.when(again, lambda: _settle_band(be, rows, distances, size, new, noise), fit)
         return new._replace(fit=fit), again
 
     ball = unit_ball(be, table)

@@ -30,6 +30,7 @@ class Problem(NamedTuple):
     omit: bool
     min_rows: int
     attached: tuple[str, ...] = ()  # the names of x's last columns, such as a response
+    explain: Callable[[Problem, Status], str | None] | None = None  # why there is no answer
 
     @property
     def length(self) -> int:
@@ -202,6 +203,8 @@ def _refuse(problem: Problem, status: Status) -> None:
     if status == Status.NON_FINITE and not (be.is_traced(x) or be.is_traced(weights)):
         labels = column_labels(columns, problem.width - len(problem.attached)) + problem.attached
         raise ValueError(explain_non_finite(be, x, weights, labels))
+    if problem.explain and not be.is_traced(x) and (cause := problem.explain(problem, status)):
+        raise ValueError(cause)
     if status == Status.TOO_FEW_ROWS:
         raise ValueError(f"No fit: {status.meaning}; at least {problem.min_rows} are needed.")
 

@@ -176,6 +176,13 @@ def pilot_frame(be: Backend, table: Table, sample: Table) -> Frame:
     return refined(be, frame, factorise(be, moments, search_noise(be, u)).whitener[:, 0, ...])
 
 
+def fading_moments(be: Backend, table: Table) -> Array:
+    """Give moments of standard (1, z) in which far rows fade. Trimming would lose a rare dummy."""
+    reach = 5.0 * table.width
+    fading = (reach / be.clamp(be.squared_norms(table.columns), reach, float("inf")))[:, None, :]
+    return Rows(be, table).moments(table.weigh(fading * fading))
+
+
 def round_frame(be: Backend, table: Table, sample: Table) -> Frame:
     """Centre the columns and scale them all alike, which keeps Euclidean geometry."""
     xp, frame = be.xp, column_frame(be, table, sample)

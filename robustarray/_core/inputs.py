@@ -87,6 +87,8 @@ def convert(
 ) -> Input:
     """Bring data to a backend. Tables give their `wanted` columns, in that order."""
     columns = None
+    if isinstance(data, Input):
+        return data if dtype is None else data._replace(values=be.cast(data.values, dtype))
     if _is_on_device(data):
         source = backend_of(data)
         if source.xp is be.xp:
@@ -107,6 +109,8 @@ def convert(
 
 def choose_backend(backend: str | None, *arrays: Any) -> Backend:
     """Take the named backend, else that of an array on a device, else the default."""
+    if read := next((a for a in arrays if isinstance(a, Input)), None):
+        return read.be
     resident = next((backend_of(array) for array in arrays if _is_on_device(array)), None)
     if backend is None:
         return resident or default_backend()
@@ -115,9 +119,7 @@ def choose_backend(backend: str | None, *arrays: Any) -> Backend:
 
 def read_rows(x: Any, weights: Any, backend: str | None) -> tuple[Input, Array | None]:
     """Read data as ``(..., n, p)`` and case weights as ``(..., n)``, batched alike."""
-    if not isinstance(x, Input):
-        x = convert(x, choose_backend(backend, x, weights), "x")
-    be, values, columns = x
+    be, values, columns = convert(x, choose_backend(backend, x, weights), "x")
     if values.ndim == 0:
         raise ValueError("x is a single number; it must have shape (..., rows, columns).")
     if values.ndim == 1:

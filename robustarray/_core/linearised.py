@@ -64,6 +64,12 @@ def implicit_root(
     return -xp.where(xp.isfinite(inverse), inverse, 0.0) @ change(value)
 
 
+def following_root(be: Backend, equations: Callable[[Array], Array], origin: Array) -> Array:
+    """Give `origin`, moving as the root of equations that need all rows at once."""
+    inverse = be.xp.linalg.inv(constant(jacobian(equations)(origin)))
+    return origin - be.xp.where(be.xp.isfinite(inverse), inverse, 0.0) @ change(equations(origin))
+
+
 class Linearised(Sample):
     """A sample whose operations can be differentiated in its values or in its weights."""
 
@@ -82,6 +88,13 @@ class Linearised(Sample):
 
     def mean(self, values: Array) -> Array:
         return self.be.xp.sum(values * self.shares, axis=-1, keepdims=True)
+
+    @property
+    def case_weights(self) -> Array:
+        return self.shares
+
+    def bandwidth_unit(self, values: Array, centre: Array) -> Array:
+        return 1.5 * self.exact.median(constant(self.be.xp.abs(values - centre)))
 
     def fixed(self, value: Any) -> Any:
         return constant(value)

@@ -98,6 +98,23 @@ class Rows:
     def moments(self, weights: Array) -> Array:
         return normalised(self.sums(weights))
 
+    # A regression measures rows and fits differently, and then shares every search.
+
+    @property
+    def dimension(self) -> int:
+        """The number of axes along which a distance is measured."""
+        return self.table.width - 1
+
+    def log_volume(self, whitener: Array) -> Array:
+        return log_determinant(self.be, whitener)
+
+    def fit(self, moments: Array, noise: Array) -> Ellipsoids:
+        return factorise(self.be, moments, noise)
+
+    def over(self, table: Table) -> Rows:
+        """Treat other rows alike."""
+        return Rows(self.be, table)
+
 
 @cache
 def _triangle(size: int) -> tuple[Any, ...]:

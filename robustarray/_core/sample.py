@@ -30,6 +30,15 @@ class Sample:
         other.values = values
         return other
 
+    @property
+    def case_weights(self) -> Array | None:
+        """The weights, for a formula that sums them itself."""
+        return self.weights
+
+    def bandwidth_unit(self, values: Array, centre: Array) -> Array:
+        """Give a `spread` for `below`, which only a derivative reads."""
+        return centre
+
     def eigenvectors(self, matrices: Array) -> tuple[Array, Array | None]:
         """Also give, when linearised, the change that ties keep them from following."""
         return self.be.xp.linalg.eigh(matrices).eigenvectors, None

@@ -16,6 +16,8 @@ from robustarray.plot import style
 from robustarray.plot.fits import Labels, ellipse, on_host
 
 KIND_COLOURS = (style.REGULAR, style.THIRD, style.SECOND, style.FLAGGED)
+ARROW = {"arrowstyle": "->", "color": style.FLAGGED, "shrinkA": 0}
+LEADER = {"arrowstyle": "-", "color": style.GUIDE, "linewidth": 0.4, "linestyle": ":"}
 MAX_SCREE, MAX_ARROWS = 30, 12
 
 
@@ -54,7 +56,9 @@ def _excess(fit: PCAFit) -> Any:
     return np.where(fit.kinds > 0, np.maximum(fit.score_distances / fit.score_cutoff, apart), 0)
 
 
-def _plane(fit: PCAFit, components: Sequence[int], title: str, ax: Axes | None) -> Any:
+def _plane(
+    fit: PCAFit, components: Sequence[int], title: str, ax: Axes | None
+) -> tuple[list[int], Axes]:
     pair = list(components)
     if len(pair) != 2 or any(j not in range(fit.n_components) for j in pair):
         raise ValueError(
@@ -111,7 +115,9 @@ def biplot(fit: PCAFit, *, components: Sequence[int] = (0, 1), ax: Axes | None =
     standard = fit.scores[:, pair] / np.where(spread > 0, spread, 1)
     near = np.all(np.abs(standard) <= 4, axis=1)
     beyond = f", {np.count_nonzero(~near):,} more out of view" * (not near.all())
-    style.points(ax, *standard[near].T, style.FAINT, f"standardised scores{beyond}")
+    style.points(
+        ax, standard[near, 0], standard[near, 1], style.FAINT, f"standardised scores{beyond}"
+    )
     arrows, names = fit.loadings[:, pair], column_labels(fit.columns, len(fit.location))
     lengths = np.hypot(*arrows.T)
     shown = np.argsort(-lengths)[:MAX_ARROWS]
@@ -120,16 +126,11 @@ def biplot(fit: PCAFit, *, components: Sequence[int] = (0, 1), ax: Axes | None =
     for side in (-1, 1):
         own = [j for j in shown[np.argsort(arrows[shown, 1])] if (arrows[j, 0] < 0) == (side < 0)]
         for j, height in zip(own, np.linspace(-4, 4, len(own) + 2)[1:], strict=False):
+            ax.annotate("", arrows[j], (0, 0), arrowprops=ARROW)
             ax.annotate(
-                "",
-                arrows[j],
-                (0, 0),
-                arrowprops={"arrowstyle": "->", "color": style.FLAGGED, "shrinkA": 0},
-            )
-            ax.annotate(
-                style.literal(names[j][:18]), arrows[j], (4.2 * side, height), fontsize=8, va="center",
-                ha="left" if side > 0 else "right",
-                arrowprops={"arrowstyle": "-", "color": style.GUIDE, "linewidth": 0.4, "linestyle": ":", "relpos": (side < 0, 0.5)},
+                style.literal(names[j][:18]), arrows[j], (4.2 * side, height), fontsize=8,
+                va="center", ha="left" if side > 0 else "right",
+                arrowprops={**LEADER, "relpos": (side < 0, 0.5)},
             )  # fmt: skip
     ax.set(xlim=(-6.5, 6.5), ylim=(-4.2, 4.2))
     style.legend(ax)

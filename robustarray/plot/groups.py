@@ -48,8 +48,10 @@ def clusters(
     rows = fitted_rows(fit, x, fit.centers)[:, pair]
     ax = style.axes_for(ax, f"Clusters of {fit.method}", *names)
     sizes = np.bincount(fit.labels + 1, minlength=fit.k + 1)[1:]
-    style.grouped_points(ax, *rows.T, fit.labels, [f"{j} ({n:,})" for j, n in enumerate(sizes)])
-    for j in np.flatnonzero(sizes > 2):
+    style.grouped_points(
+        ax, rows[:, 0], rows[:, 1], fit.labels, [f"{j} ({n:,})" for j, n in enumerate(sizes)]
+    )
+    for j in np.flatnonzero(sizes > 2).tolist():
         if isinstance(fit, TclustFit):
             centre, covariance = fit.centers[j, pair], fit.covariances[j][np.ix_(pair, pair)]
         else:
@@ -57,7 +59,7 @@ def clusters(
             centre, covariance = own.mean(axis=0), np.cov(own.T)
         ax.plot(*ellipse(centre, covariance, 1 - alpha), color=style.colour_of(j), linewidth=1.2)
     ax.plot(*fit.centers[:, pair].T, "X", color="black", markeredgecolor="white", markersize=8)
-    style.label_extremes(ax, *rows.T, fit.distances, labels)
+    style.label_extremes(ax, rows[:, 0], rows[:, 1], fit.distances, labels)
     style.legend(ax)
     return ax
 
@@ -151,10 +153,10 @@ def dendrogram(fit: HierarchicalFit, *, labels: Labels = None, ax: Axes | None =
     owners = fit.labels[rows].tolist()
     for number, first in enumerate(merges[:, 0].astype(int)):
         owners.append(owners[first] if number < length - fit.k else -1)
+    colours = [style.GUIDE if owner < 0 else style.colour_of(owner) for owner in owners]
     tree = hierarchy.dendrogram(
-        merges, MAX_LEAVES, "lastp", no_plot=True,
-        link_color_func=lambda node: style.GUIDE if owners[node] < 0 else style.colour_of(owners[node]),
-    )  # fmt: skip
+        merges, MAX_LEAVES, "lastp", no_plot=True, link_color_func=colours.__getitem__
+    )
     across = "Rows" if length <= MAX_LEAVES else f"{length:,} rows, in {MAX_LEAVES} groups"
     ax = style.axes_for(ax, f"Dendrogram of {fit.method}", across, "Distance at the merge")
     links = np.stack([tree["icoord"], tree["dcoord"]], axis=-1)

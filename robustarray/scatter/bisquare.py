@@ -10,12 +10,13 @@ from robustarray._core import options
 from robustarray._core.calibration import at_rank, chi2_at_share, freedom_of, small_sample
 from robustarray._core.concentration import concentrated_starts
 from robustarray._core.driver import Estimator, Problem, pose, solve
-from robustarray._core.frame import Frame, data_noise, framed, refined, search_noise
+from robustarray._core.frame import Frame, data_noise, framed, refined
 from robustarray._core.order import support_size
 from robustarray._core.rho import bisquare_room, limits_for_breakdown, limits_for_efficiency
-from robustarray._core.rows import Ellipsoids, Rows, factorise, log_determinant, unit_ball
+from robustarray._core.rows import Ellipsoids, Rows, unit_ball
 from robustarray._core.sample import Sample, log_m_scale
-from robustarray._core.search import Draws, Stage, descend, draw_search, search_bytes, staged_search
+from robustarray._core.scale_descent import SCALE_STAGES, descend_scale, reweigh
+from robustarray._core.search import Draws, draw_search, search_bytes, staged_search
 from robustarray._core.starts import starts_beside, whole_sample_start
 from robustarray._core.table import Table, as_float
 from robustarray.scatter import pairwise
@@ -23,14 +24,6 @@ from robustarray.scatter.assembly import MAX_COLUMNS, Shape, fit_fields, place, 
 from robustarray.scatter.distances import Reference
 from robustarray.scatter.fit import ScatterFit
 from robustarray.scatter.iteration import Iterate, settle
-
-# Solutions with and without a cluster can be close, so different ones are kept to the last sample.
-STAGES = (
-    Stage(1, 4, 8, same_within=0.005),
-    Stage(1, 25, 3, same_within=0.001),
-    Stage(2, 8, 2, same_within=0.001),
-    Stage(3, 6, 1),
-)
 
 
 @record
@@ -148,44 +141,19 @@ def _solve(
     )
 
 
-def _reweigh(be: Backend, rows: Rows, squared: Array, share: Array, start: Array) -> Any:
-    """Give the rows' weights, and the log of the squared distance at which they vanish."""
-    # With most rows on one point, the scale would fall for ever.
-    squared = be.clamp(squared, 1e-12, 1e30)
-    log_limit = log_m_scale(Sample(be, rows.table), squared, share, start)
-    room = bisquare_room(be, squared * be.xp.exp(-log_limit))
-    return rows.table.weigh(room * room), log_limit
-
-
 def _search(be: Backend, table: Table, draws: Draws, breakdown: float, share: Array) -> Frame:
     """Give the frame in which the best S-estimate found on samples is the unit ball."""
-    xp, width = be.xp, table.width
-    usual = float(limits_for_breakdown(width, breakdown)[width])
-
-    def improve(rows: Rows, fits: Ellipsoids, steps: int) -> Ellipsoids:
-        noise = search_noise(be, rows.table.columns)
-
-        def step(_: Ellipsoids, memory: tuple[Ellipsoids, Array]) -> tuple[Ellipsoids, Any]:
-            fit, start = memory
-            squared = rows.squared_distances(fit.whitener)
-            mass, log_limit = _reweigh(be, rows, squared, be.cast(share, noise.dtype), start)
-            scored = Ellipsoids(fit.whitener, fit.objective + width * log_limit[..., 0])
-            return scored, (factorise(be, rows.moments(mass), noise), log_limit)
-
-        determinant = log_determinant(be, fits.whitener)
-        start = xp.log(xp.full_like(determinant[..., None], 2 * usual))
-        return descend(be, step, fits, (fits._replace(objective=determinant), start), steps)
-
+    width = table.width
     frame, found = staged_search(
         be,
         table,
         draws,
-        STAGES,
+        SCALE_STAGES,
         random_starts=partial(
             concentrated_starts, be, table, support_size(table.count, width, 1 - breakdown)
         ),
         other_starts=starts_beside(be, draws.keys, width) or partial(whole_sample_start, be),
-        improve=improve,
+        improve=partial(descend_scale, be, breakdown, share),
     )
     return refined(be, frame, found.whitener[:, 0, ...])
 
@@ -225,7 +193,7 @@ def _bisquare(
     rows, noise = Rows(be, framed(be, frame, table)), data_noise(be, frame)
 
     def s_step(squared: Array, _: Ellipsoids, start: Array) -> tuple[Array, Array, Array]:
-        mass, log_limit = _reweigh(be, rows, squared, share, start)
+        mass, log_limit = reweigh(be, rows, squared, share, start)
         return rows.moments(mass), mass, log_limit
 
     def finish(found: Iterate, shape: Shape, inflation: Array, limit: Array, name: str) -> Any:

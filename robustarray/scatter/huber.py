@@ -40,12 +40,22 @@ def m_scatter(
     return solve(problem, estimator, draw_pilot(problem.length, problem.width))
 
 
+def huber_constants(be: Backend, rank: Array, width: int, dtype: Any) -> tuple[Array, Array]:
+    """Give the squared distance at which rows begin to fade, and the consistency factor."""
+    cutoff, truncation = cutoff_at_level(be, LEVEL, rank, width, dtype)
+    return cutoff, 1 / (LEVEL / truncation + (1 - LEVEL) * cutoff / freedom_of(be, rank, dtype))
+
+
 def huber_weights(be: Backend, squared: Array, rank: Array, width: int) -> tuple[Array, Array]:
     """Give the scatter's weights, whose roots are the location's, and their consistency factor."""
-    cutoff, truncation = cutoff_at_level(be, LEVEL, rank, width, squared.dtype)
-    freedom = freedom_of(be, rank, squared.dtype)
-    factor = 1 / (LEVEL / truncation + (1 - LEVEL) * cutoff / freedom)
+    cutoff, factor = huber_constants(be, rank, width, squared.dtype)
     return cutoff / be.xp.maximum(squared, cutoff), factor
+
+
+def scatter_about(mean: Array, sums: Array) -> Array:
+    """Move sums of the products of (1, z) to sums of squares about ``mean (..., p, 1)``."""
+    crossed = sums[..., 1:, :1] * mean.mT
+    return sums[..., 1:, 1:] - crossed - crossed.mT + sums[..., :1, :1] * mean * mean.mT
 
 
 def _m_scatter(be: Backend, table: Table, offsets: Array) -> ScatterFit:
@@ -59,9 +69,7 @@ def _m_scatter(be: Backend, table: Table, offsets: Array) -> ScatterFit:
         weights, factor = huber_weights(be, squared, rank, table.width)
         pull, mass = table.weigh(xp.sqrt(weights)), table.weigh(weights)
         mean = (pull @ rows.table.columns.mT / total_mass(be, pull))[..., 1:, None]
-        sums = rows.sums(mass)
-        crossed = sums[..., 1:, :1] * mean.mT
-        scatter = sums[..., 1:, 1:] - crossed - crossed.mT + sums[..., :1, :1] * mean * mean.mT
+        scatter = scatter_about(mean, rows.sums(mass))
         moments = moments_of(be, mean, scatter * (factor / count)[..., None])
         return moments, mass, moments
 

@@ -1,0 +1,124 @@
+"""Mid-ranks and discordant pairs along the last axis, with ties and case weights.
+
+Sums are in the widest float, and are linear in the weights, which JAX may differentiate.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from robustarray._backend import Array, Backend
+from robustarray.univariate.ordered import totals_before
+
+# Within runs this short, comparing all pairs beats merging.
+RUN = 16
+
+
+class Sorted(NamedTuple):
+    """Values in order. `weights` is None for ones."""
+
+    order: Array
+    is_new: Array  # whether a value differs from the one before it
+    weights: Array | None
+
+
+def pick(be: Backend, values: Array, order: Array) -> Array:
+    """Reorder values that may be shared along the last axis but one."""
+    if values.shape[-2] == order.shape[-2]:
+        return be.gather(values, order)
+    flat = be.xp.reshape(order, (*order.shape[:-2], 1, -1))
+    return be.xp.reshape(be.gather(values, flat), order.shape)
+
+
+def changes(be: Backend, values: Array) -> Array:
+    return be.xp.concat(
+        [values[..., :1] == values[..., :1], values[..., 1:] != values[..., :-1]], axis=-1
+    )
+
+
+def in_order(be: Backend, values: Array, weights: Array | None, *, stable: bool = False) -> Sorted:
+    order, ordered = be.order(be.constant(values), stable=stable)
+    return Sorted(
+        order, changes(be, ordered), None if weights is None else pick(be, weights, order)
+    )
+
+
+def run_starts(be: Backend, is_new: Array) -> Array:
+    """Give the position at which each entry's run of ties begins."""
+    return be.running_max(
+        be.cast(is_new, be.xp.int32) * be.cast(be.arange(is_new.shape[-1]), be.xp.int32)
+    )
+
+
+def mid_ranks(be: Backend, rows: Sorted) -> Array:
+    """Give, in order, the weight below each value and half of that at it, less half of all."""
+    xp, length = be.xp, rows.is_new.shape[-1]
+    first = run_starts(be, rows.is_new)
+    is_last = xp.concat([rows.is_new[..., 1:], rows.is_new[..., :1]], axis=-1)
+    after = xp.flip(run_starts(be, xp.flip(is_last, axis=-1)), axis=-1)
+    if rows.weights is None:
+        return be.cast(first - after, be.default_float) / 2
+    before = totals_before(be, rows.weights)
+    return (be.gather(before, first) + be.gather(before, length - after) - before[..., -1:]) / 2
+
+
+def tied_pairs(be: Backend, is_new: Array, weights: Array | None) -> Array:
+    """Sum the products of weights over the pairs within runs."""
+    xp, first = be.xp, run_starts(be, is_new)
+    if weights is None:
+        length = is_new.shape[-1]
+        return length * (length - 1) / 2 - xp.sum(first, axis=-1, dtype=be.default_float)
+    before = totals_before(be, weights)
+    return xp.sum(
+        be.cast(weights, before.dtype) * (before[..., :-1] - be.gather(before, first)), axis=-1
+    )
+
+
+def inversions(be: Backend, ranks: Array, weights: Array | None) -> Array:
+    """Sum the products of weights over pairs in which the earlier of int32 `ranks` is the larger.
+
+    Each level of a merge sort is one sort of short rows, whose last bit marks the second half.
+    """
+    xp, wide, (*batch, length) = be.xp, be.default_float, ranks.shape
+    levels = max(0, (length - 1) // RUN).bit_length()
+    run = -(-length // 2**levels)
+
+    def padded(values: Array, value: int) -> Array:
+        filling = xp.full(
+            (*batch, run * 2**levels - length), value, dtype=values.dtype, device=be.device
+        )
+        return xp.concat([values, filling], axis=-1)
+
+    ranks = padded(ranks, length)
+    mass = None if weights is None else padded(be.cast(weights, wide), 0)
+
+    def across_runs(values: Array) -> Array:
+        return be.copy(xp.reshape(values, (*batch, -1, run)).mT)
+
+    short, its_mass = across_runs(ranks), None if mass is None else across_runs(mass)
+    counts = xp.zeros_like(short[..., 0, :], dtype=xp.int16 if mass is None else wide)
+    for gap in range(1, run):
+        is_larger = be.cast(short[..., :-gap, :] > short[..., gap:, :], counts.dtype)
+        if its_mass is not None:
+            is_larger = is_larger * its_mass[..., :-gap, :] * its_mass[..., gap:, :]
+        counts += xp.sum(is_larger, axis=-2, dtype=counts.dtype)
+    total = xp.sum(be.cast(counts, wide), axis=-1)
+
+    ranks, places = 2 * ranks, be.cast(be.arange(ranks.shape[-1]), ranks.dtype)
+    advances = xp.zeros_like(ranks)
+    for level in range(levels):
+        half = run * 2**level
+        place = xp.tile(places[: 2 * half], (2 ** (levels - level - 1),))
+        is_second = be.cast(place >= half, ranks.dtype)
+        keys = xp.reshape(ranks + is_second, (*batch, -1, 2 * half))
+        if mass is None:
+            # Each inversion moves an entry of the second half one place forward.
+            is_second = is_second - (xp.reshape(be.sort_integers(keys), ranks.shape) & 1)
+            is_second *= place
+            advances += is_second
+        else:
+            order, keys = be.order(keys)
+            own = be.gather(xp.reshape(mass, keys.shape), order)
+            second = own * be.cast(keys & 1, wide)
+            total += xp.sum((own - second) * be.running_total(second), axis=(-2, -1))
+    return total + xp.sum(be.cast(advances, wide), axis=-1)
