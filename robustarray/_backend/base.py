@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+import operator
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial, reduce
+from itertools import accumulate
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
@@ -352,6 +354,11 @@ class Backend:
     def dot(self, first: Array, second: Array) -> Array:
         """Sum products along the last axis."""
         return self.xp.sum(first * second, axis=-1)
+
+    def powers(self, values: Array, count: int) -> Array:
+        """Stack the powers from zero, on a new first axis."""
+        found = accumulate([values] * (count - 1), operator.mul, initial=self.xp.ones_like(values))
+        return self.xp.stack(list(found))
 
     def tricube(self, values: Array) -> Array:
         room = self.clamp(1 - self.xp.abs(values) * values * values, 0.0, 1.0)

@@ -152,6 +152,9 @@ class NumpyBackend(Backend):
         return columns[0].T[index[0, 0]].T[None]
 
     def clamp(self, values: Array, low: float, high: float) -> Array:
+        if values.size > 2000 and values.dtype.kind == "f":
+            # Unlike `maximum` with a scalar, this is vectorised.
+            return values.clip(low, high)
         values = np.maximum(values, low)
         return values if high == math.inf else np.minimum(values, high)
 
@@ -200,6 +203,13 @@ class NumpyBackend(Backend):
 
     def dot(self, first: Array, second: Array) -> Array:
         return np.vecdot(first, second)
+
+    def powers(self, values: Array, count: int) -> Array:
+        found = np.empty((count, *values.shape), values.dtype)
+        found[0] = 1
+        for power in range(1, count):
+            np.multiply(found[power - 1], values, out=found[power])
+        return found
 
     def tricube(self, values: Array) -> Array:
         room = np.abs(values)

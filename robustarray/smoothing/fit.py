@@ -9,15 +9,11 @@ import numpy as np
 
 from robustarray._backend import Array, Backend, record, static_field
 from robustarray._core.inputs import convert
-from robustarray._core.order import share_of
 from robustarray._core.presentation import Listing
 from robustarray._core.result import Result
 from robustarray._core.table import Count
-from robustarray.smoothing.local import Kernel, local_fits, windows_of
-
-
-def window_size(be: Backend, count: Count, span: float) -> Array:
-    return be.clamp(be.asarray(share_of(count, span)), 2, 2**31 - 1)
+from robustarray.smoothing.local import Kernel, local_fits
+from robustarray.smoothing.windows import windows_of
 
 
 @record
@@ -97,7 +93,7 @@ def _predict(be: Backend, fit: SmoothFit, points: Array) -> Array:
     order = xp.argsort(known, axis=-1, stable=False)
     targets, level = be.gather(known, order), fitted[:, :1]
     y = xp.where(mass > 0, fitted - level + residuals, 0.0)
-    windows = windows_of(be, x, targets, window_size(be, count, fit.span), x.shape[-1])
+    windows = windows_of(be, x, count, fit.span, targets)
     curve = local_fits(be, x, y[:, None, :], mass[:, None, :], windows, fit.kernel)[:, 0, :] + level
     nearest = be.search_sorted(x[:, :-1] / 2 + x[:, 1:] / 2, targets)
     curve = be.gather(

@@ -1,18 +1,21 @@
 """Tricube-weighted polynomials about many targets, for many series, in blocks.
 
-Neighbouring targets share a band of the sorted points, so their sums are matrix products. Series
-with the same x share those products' left side too.
+Neighbouring targets share their points, so their sums are matrix products, and series with the
+same x share those products' left side too. On each side of a target the kernel is a polynomial, so
+the points that a whole block has on one side enter through a dozen moments.
 """
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
 
 from robustarray._backend import Array, Backend
-from robustarray._core.table import Count
+from robustarray.smoothing.windows import Blocks, Windows
 from robustarray.univariate.ordered import totals_before
-
-TARGETS_PER_BLOCK = 48
 
 
 class Kernel(NamedTuple):
@@ -20,42 +23,80 @@ class Kernel(NamedTuple):
     min_spread: float
 
 
-class Windows(NamedTuple):
-    """Sorted targets in blocks, with each one's reach and each block's band."""
+@cache
+def _taylor(terms: int) -> Any:
+    """Give T with ``z**m (1 - z**3)**3 = sum(T[m, k, j] * a**j * b**k)`` for ``z = a + b``."""
+    size = 9 + terms
+    k, j = np.ogrid[:size, :size]
+    coefficients = np.zeros((terms, 2 * size))
+    for m in range(terms):
+        coefficients[m, m : m + 10 : 3] = 1, -3, 3, -1
+    return (coefficients[:, j + k] * special.comb(j + k, k)).reshape(-1, size)
 
-    targets: Array  # (g, blocks, size)
-    reach: Array  # (g, blocks, size)
-    starts: Array  # (g, blocks, 1)
-    width: int
-    length: int  # the targets, less the padding of the last block
+
+def _taken(be: Backend, values: Array, index: Array) -> Array:
+    flat = be.clamp(be.xp.reshape(index, (-1,)), 0, values.shape[0] - 1)
+    return be.xp.reshape(be.xp.take(values, flat, axis=0), (*index.shape, *values.shape[1:]))
 
 
-def windows_of(be: Backend, x: Array, targets: Array, nearest: Count, most: int) -> Windows:
-    """Find each target's `nearest` points in sorted ``x (g, n)``; absent ones are infinite.
+def _fringe_sums(
+    be: Backend, x: Array, sides: Array, block: Blocks, inverse: Array, width: int, terms: int
+) -> Array:
+    """Sum ``kernel * u**m * sides`` point by point, giving ``(blocks, m, targets, columns)``."""
+    xp, index = be.xp, block.start + be.arange(width)
+    index = xp.where(index >= block.low, index + (block.left - block.low), index)
+    index = xp.where(index >= block.right, index + (block.high - block.right), index)
+    own = xp.where((index < block.stop)[..., None], _taken(be, sides, index), 0.0)
+    u = _taken(be, x, xp.minimum(index, block.stop - 1))[:, None, :] - block.targets[..., None]
+    u *= inverse[..., None]
+    weights, sums = be.tricube(u), []
+    for power in range(terms):
+        if power:
+            weights *= u
+        sums.append(weights @ own)
+    return xp.stack(sums, axis=1)
 
-    `most` bounds the width of a band, for a backend that cannot wait to measure it.
-    One below n says that the targets are the points themselves.
-    """
-    xp, (groups, count), length = be.xp, x.shape, targets.shape[-1]
-    size = max(1, min(TARGETS_PER_BLOCK, length, 2 * TARGETS_PER_BLOCK * length // count))
-    nearest = xp.reshape(be.asarray(nearest), (-1, 1))
-    padded = be.clamp(be.arange(-(-length // size) * size), 0, length - 1)
-    targets = xp.take(targets, padded, axis=-1)
-    # A window moves on once the target passes the midpoint of its first point and the next one.
-    ahead = xp.broadcast_to(be.arange(count) + nearest, x.shape)
-    following = xp.where(ahead < count, be.gather(x, be.clamp(ahead, 0, count - 1)), xp.inf)
-    first = be.search_sorted(x / 2 + following / 2, targets)
-    if most < count:
-        # Among ties, each window then holds its own target, so a band is at most two windows.
-        first = xp.maximum(first, padded - nearest + 1)
-    first = be.clamp(first, 0, count - 1)
-    last = be.clamp(first + nearest - 1, 0, count - 1)
-    reach = xp.maximum(targets - be.gather(x, first), be.gather(x, last) - targets)
-    first, last = (xp.reshape(ends, (groups, -1, size)) for ends in (first, last))
-    shape = first.shape
-    width = be.known(xp.max(last[..., -1] - first[..., 0]) + 1, min(most, count))
-    starts = be.clamp(first[..., :1], 0, count - width)
-    return Windows(xp.reshape(targets, shape), xp.reshape(reach, shape), starts, width, length)
+
+def _core_sums(
+    be: Backend, x: Array, sides: Array, block: Blocks, inverse: Array, width: int, terms: int
+) -> Array:
+    """Give the same sums over the core, from its moments about the block's two end targets."""
+    xp, index, size, (count, targets) = (
+        be.xp,
+        block.low + be.arange(width),
+        9 + terms,
+        inverse.shape,
+    )
+    first, last, band = block.targets[:, :1], block.targets[:, -1:], _taken(be, x, index)
+    is_left, is_right = index < block.left, (index >= block.right) & (index < block.high)
+    ends = (
+        be.gather(band, be.clamp(place - block.low, 0, width - 1))
+        for place in (block.low, block.high - 1)
+    )
+    extents = be.clamp(xp.stack([first - next(ends), next(ends) - last], axis=1), 0.0, float("inf"))
+    shrink = xp.where(extents > 0, 1 / extents, 0.0)
+    gaps = xp.where(is_left, (first - band) * shrink[:, 0, :], (band - last) * shrink[:, 1, :])
+    powers = xp.moveaxis(be.powers(be.clamp(gaps, 0.0, 1.0), size), 0, 1)
+    own = _taken(be, sides, index).mT
+    halves = [
+        powers @ (own * be.cast(half, x.dtype)[:, None, :]).mT for half in (is_left, is_right)
+    ]
+    moments = xp.reshape(xp.stack(halves, axis=2), (count, 2 * size, -1))
+
+    # Without a core on its side, a target may lie many reaches from the block's end.
+    offsets = xp.stack([block.targets - first, last - block.targets], axis=1) * inverse[:, None, :]
+    offsets, ratios = (
+        be.powers(be.clamp(a, 0.0, 1.0), size) for a in (offsets, extents * inverse[:, None, :])
+    )
+    factors = be.asarray(_taylor(terms), x.dtype) @ xp.reshape(offsets, (size, -1))
+    factors = xp.reshape(factors, (terms, *ratios.shape))
+    factors *= ratios
+    factors = xp.reshape(
+        xp.permute_dims(factors, (2, 0, 1, 3, 4)), (count, terms, 2 * size, targets)
+    )
+    # Odd powers of u are negative on the left.
+    signs = be.asarray([[(-1.0) ** m, 1.0] * size for m in range(terms)], x.dtype)
+    return factors.mT @ (moments[:, None, ...] * signs[..., None])
 
 
 def _at_target(be: Backend, moments: list[Array], products: list[Array], least: Array) -> Array:
@@ -86,37 +127,31 @@ def local_fits(
     be: Backend, x: Array, y: Array, mass: Array, windows: Windows, kernel: Kernel
 ) -> Array:
     """Smooth ``y (g, m, n)`` under weights. A target with no weight in reach gets NaN."""
-    xp, (groups, series, count) = be.xp, y.shape
+    xp, (groups, series, _) = be.xp, y.shape
     sides = be.copy(xp.reshape(xp.concat([mass, mass * y], axis=1).mT, (-1, 2 * series)))
     present = xp.isfinite(x)
     extent = xp.max(xp.where(present, x, x[:, :1]), axis=-1, keepdims=True) - x[:, :1]
     flat_x = xp.reshape(xp.where(present, x, x[:, :1]), (-1,))
-    inverse = xp.where(windows.reach > 0, 1 / windows.reach, 0.0)
-    least = (kernel.min_spread * extent[..., None] * inverse) ** 2
+    least = xp.repeat(kernel.min_spread * extent, windows.blocks.start.shape[0] // groups, axis=0)
+    terms = 2 * kernel.degree + 1
 
-    def fit(targets: Array, inverse: Array, least: Array, starts: Array) -> Array:
-        index = xp.reshape(starts + be.arange(windows.width), (-1,))
-        band = xp.reshape(xp.take(flat_x, index), (-1, 1, windows.width))
-        own = xp.reshape(xp.take(sides, index, axis=0), (-1, windows.width, 2 * series))
-        u = band - targets[..., None]
-        u *= inverse[..., None]
-        terms, sums = be.tricube(u), []
-        for power in range(2 * kernel.degree + 1):
-            if power:
-                terms *= u
-            sums.append(terms @ (own if power <= kernel.degree else own[..., :series]))
-        moments = [total[..., :series] for total in sums]
-        products = [total[..., series:] for total in sums[: kernel.degree + 1]]
-        return _at_target(be, moments, products, least[..., None])
+    def fit(block: Blocks, least: Array) -> Array:
+        inverse = xp.where(block.reach > 0, 1 / block.reach, 0.0)
+        sums = _fringe_sums(be, flat_x, sides, block, inverse, windows.fringe, terms)
+        if windows.core:
+            sums += _core_sums(be, flat_x, sides, block, inverse, windows.core, terms)
+        moments = [sums[:, m, :, :series] for m in range(terms)]
+        products = [sums[:, m, :, series:] for m in range(kernel.degree + 1)]
+        return _at_target(be, moments, products, ((least * inverse) ** 2)[..., None])
 
-    starts = windows.starts + count * be.arange(groups)[:, None, None]
-    arrays = tuple(
-        xp.reshape(a, (-1, a.shape[-1])) for a in (windows.targets, inverse, least, starts)
-    )
-    each = windows.width * (12 * windows.targets.shape[-1] + 2 * series) * be.itemsize(y)
-    fits = be.blocks(fit, arrays, axis=0, item_bytes=each)
+    size = windows.blocks.targets.shape[-1]
+    cells = (4 * size + 2 * series) * windows.fringe + (25 + 2 * series) * windows.core
+    each = (cells + (200 + 20 * series) * size) * be.itemsize(y)
+    fits = be.blocks(fit, (windows.blocks, least), axis=0, item_bytes=each, nested=True)
     fits = xp.reshape(fits, (groups, -1, series))[:, : windows.length, :].mT
-    targets, reach = (xp.reshape(a, (groups, 1, -1))[..., : windows.length] for a in windows[:2])
+    targets, reach = (
+        xp.reshape(a, (groups, 1, -1))[..., : windows.length] for a in windows.blocks[:2]
+    )
     return be.when(
         xp.any(reach == 0),
         lambda: xp.where(reach == 0, tie_means(be, x, y, mass, targets), fits),

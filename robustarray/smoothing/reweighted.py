@@ -13,13 +13,14 @@ from robustarray._core.order import median
 from robustarray._core.rho import bisquare_room
 from robustarray._core.status import Status, first_problem
 from robustarray._core.table import Table, with_weights
-from robustarray.smoothing.fit import SmoothFit, window_size
-from robustarray.smoothing.local import TARGETS_PER_BLOCK, Kernel, local_fits, windows_of
+from robustarray.smoothing.fit import SmoothFit
+from robustarray.smoothing.local import Kernel, local_fits
+from robustarray.smoothing.windows import windows_of
 
 # The published recipes round the normal's quartile so.
 QUARTILE = 0.6745
-# Of points times window: about ten minutes' work on two cores.
-MAX_PAIRS = 10**11
+# Of points times window: a few minutes' work on two cores.
+MAX_PAIRS = 10**12
 
 
 class Reweighting(NamedTuple):
@@ -43,8 +44,7 @@ def loess(
 ) -> SmoothFit:
     """Fit a line about each point to its neighbours, again and again with outliers fading.
 
-    Every point gets its own fit, so the time grows with n times the window. For a long series,
-    fit a sample and `predict` the rest.
+    Every point gets its own fit, so the time grows with n times the root of the window.
 
     Parameters
     ----------
@@ -200,9 +200,8 @@ def _loess(
     order = xp.argsort(xp.where(counted[:groups, 0, :], targets, xp.inf), axis=-1, stable=False)
     points = be.gather(xp.where(counted[:groups, 0, :], targets, xp.inf), order)
     target_order = order if table.weights is None else xp.argsort(targets, axis=-1, stable=False)
-    nearest = window_size(be, table.count, span)
-    most = 2 * (math.ceil(span * length) + TARGETS_PER_BLOCK) if table.weights is None else length
-    windows = windows_of(be, points, be.gather(targets, target_order), nearest, most)
+    apart = None if table.weights is None else be.gather(targets, target_order)
+    windows = windows_of(be, points, table.count, span, apart)
     back = xp.argsort(target_order, axis=-1, stable=False)
 
     y = xp.where(counted & xp.isfinite(given_y), given_y, 0.0)
