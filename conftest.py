@@ -8,6 +8,9 @@ os.environ.setdefault("MPLBACKEND", "Agg")
 # CuPy and JAX share a GPU here, and so do the test processes.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
+# The tests compile far more than they run.
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+
 
 @pytest.fixture(autouse=True)
 def _fresh_state(tmp_path, monkeypatch):

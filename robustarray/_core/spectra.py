@@ -33,7 +33,10 @@ def descending_eigen(be: Backend, matrices: Array) -> tuple[Array, Array]:
     if be.is_traced(matrices):
         change = vectors.mT @ (matrices - be.constant(matrices)) @ vectors
         unit = xp.where(values[..., :1] > 0, values[..., :1], 1.0)
-        noise = (64 * float(xp.finfo(values.dtype).eps)) ** 2
-        vectors = turned(values / unit, vectors, change / unit[..., None], noise)
+        noise, relative = 1000 * float(xp.finfo(values.dtype).eps), values / unit
+        is_tied = xp.abs(relative[..., None] - relative[..., None, :]) < noise
+        vectors = turned(
+            relative, vectors, xp.where(is_tied, 0.0, change / unit[..., None]), noise**2
+        )
         values = values + be.diagonal(change)
     return values, vectors

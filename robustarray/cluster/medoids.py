@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from robustarray._backend import Array, Backend, record
+from robustarray._backend import Array, Backend, record, tree_map
 from robustarray._core import options
 from robustarray._core.driver import Estimator, solve
-from robustarray._core.frame import round_frame, standard_scores
+from robustarray._core.frame import Frame, round_frame, standard_scores
 from robustarray._core.search import best, descend
 from robustarray._core.table import MAX_SAMPLE, Table, draw_offsets, sample_rows
 from robustarray.cluster.dissimilarity import METRICS, QuickDistances, exact_distances
@@ -20,7 +19,7 @@ from robustarray.cluster.partition import memberships, pose_clustering, settled_
 
 MAX_MEDOIDS = 200
 MAX_ROUNDS = 100
-SHORTLIST = 96
+SHORTLIST, NEIGHBOURS, LEADERS = 96, 30, 3
 
 
 @record
@@ -68,7 +67,8 @@ def pam(
     k : int
     metric : {"euclidean", "manhattan"}
     n_starts : int
-        The first is the classical greedy start; the others begin at a random row.
+        Each solves its own small sample. The first is the classical greedy start, and the others
+        begin at a random row.
     sample_size : int
         Up to this many rows, no single swap improves the result. A longer table gets the medoids
         of such a sample, since the time grows with its square.
@@ -90,10 +90,12 @@ def pam(
         options.whole_number("seed", seed, 0),
     )
     large = min(options.whole_number("sample_size", sample_size, 2 * k, MAX_SAMPLE), problem.length)
-    small = min(max(160, 6 * k), large)
+    small = min(max(150, 6 * k), large)
     streams = [np.random.default_rng((seed, stream)) for stream in range(3)]
     firsts = streams[2].integers(2**30, size=starts, dtype=np.int32)
-    draws = MedoidDraws(draw_offsets(streams[0], small), draw_offsets(streams[1], large), firsts)
+    draws = MedoidDraws(
+        draw_offsets(streams[0], small, starts), draw_offsets(streams[1], large), firsts
+    )
     return solve(
         problem,
         Estimator(_pam, None),
@@ -151,9 +153,8 @@ def _swapped(be: Backend, distances: Array, usable: Array, weights: Array, index
 
 
 def _greedy(be: Backend, distances: Array, weights: Array, firsts: Array, k: int) -> Array:
-    """Add the medoid that gains most, k times. All starts but the first are given their first."""
+    """Add the medoid that gains most, k times, the first being `firsts` unless that is negative."""
     xp = be.xp
-    given = be.arange(firsts.shape[-1]) > 0
 
     def add(state: tuple[Array, Array]) -> tuple[Any, Array]:
         nearest, is_first = state
@@ -164,7 +165,7 @@ def _greedy(be: Backend, distances: Array, weights: Array, firsts: Array, k: int
             item_bytes=be.nbytes(nearest),
         )
         index = xp.argmin(xp.where(weights > 0, losses[..., 0], xp.inf), axis=-1)
-        index = xp.where(is_first & given, firsts, index)
+        index = xp.where(is_first & (firsts >= 0), firsts, index)
         return (
             xp.minimum(nearest, _rows_of(be, distances, index[..., None])),
             is_first & False,
@@ -179,24 +180,51 @@ def _weights_of(be: Backend, sample: Table) -> Array:
     return sample.weigh(be.xp.ones_like(sample.columns[:, :1, :]))
 
 
-def _starts(be: Backend, small: Table, large: Table, firsts: Array, k: int, metric: str) -> Array:
-    """Solve the small sample from each start. Give the medoids ``(b, p, k)`` best on the large."""
-    xp, z, weights = be.xp, small.columns, _weights_of(be, small)
-    distances = exact_distances(be, z, z, metric)
+def _starts(be: Backend, small: Table, firsts: Array, k: int, metric: str) -> Array:
+    """Solve each start's sample, a member of `small`. Pool the medoids, ``(b, p, starts * k)``."""
+    xp, z, weights, starts = be.xp, small.columns, _weights_of(be, small), firsts.shape[0]
+    distances = be.blocks(
+        lambda rows: exact_distances(be, rows, rows, metric),
+        (z,),
+        axis=0,
+        item_bytes=z.shape[-1] * be.nbytes(z[0, ...]),
+    )
     count = xp.reshape(be.clamp(be.asarray(small.count), 1, small.length), (-1, 1))
-    index = _greedy(be, distances, weights, be.cast(firsts, count.dtype) % count, k)
-    found = _swapped(be, distances, weights > 0, weights, index)
-    pool = be.take_rows(z, xp.reshape(found.index, (z.shape[0], 1, -1)))
-    own = xp.reshape(exact_distances(be, pool, large.columns, metric), (*index.shape, -1))
-    losses = xp.sum(xp.min(own, axis=-2) * _weights_of(be, large), axis=-1)
-    return be.take_rows(z, best(be, found._replace(objective=losses), 1).index)
+    firsts, is_given = (
+        xp.tile(a, (z.shape[0] // starts,))[:, None] for a in (firsts, be.arange(starts) > 0)
+    )
+    index = _greedy(
+        be, distances, weights, xp.where(is_given, be.cast(firsts, count.dtype) % count, -1), k
+    )
+    medoids = be.take_rows(z, _swapped(be, distances, weights > 0, weights, index).index)
+    return xp.reshape(medoids.mT, (-1, starts * k, z.shape[1])).mT
+
+
+def _losses(be: Backend, sample: Table, pool: Array, k: int, metric: str) -> Chosen:
+    """Judge each run of k medoids in a pool."""
+    xp, members = be.xp, pool.shape[0]
+    own = xp.reshape(
+        exact_distances(be, pool, sample.columns, metric), (members, -1, k, sample.length)
+    )
+    index = xp.broadcast_to(xp.reshape(be.arange(pool.shape[-1]), (-1, k)), own.shape[:-1])
+    return Chosen(index, xp.sum(xp.min(own, axis=-2) * _weights_of(be, sample), axis=-1))
+
+
+def _leading(be: Backend, sample: Table, pool: Array, count: int, k: int, metric: str) -> Array:
+    """Keep the best runs of a pool, each as a member of its own, ``(b * count, p, k)``."""
+    index = best(be, _losses(be, sample, pool, k, metric), count).index
+    medoids = be.take_rows(pool, be.xp.reshape(index, (index.shape[0], 1, -1)))
+    return be.xp.reshape(medoids.mT, (-1, k, pool.shape[1])).mT
 
 
 def _improved(be: Backend, sample: Table, medoids: Array, metric: str, thorough: bool) -> Array:
     """Swap medoids for shortlisted rows: their neighbours, or if `thorough` the best of all."""
     xp, z, weights = be.xp, sample.columns, _weights_of(be, sample)
     members, _, k = medoids.shape
-    quick, length = QuickDistances(be, z, metric), min(sample.length, max(4, SHORTLIST // k))
+    quick, length = (
+        QuickDistances(be, z, metric),
+        min(sample.length, max(4, SHORTLIST // k if thorough else NEIGHBOURS // k)),
+    )
     itself = xp.broadcast_to(be.arange(k), (members, 1, k))
 
     def swap_round(medoids: Array) -> tuple[Array, Array]:
@@ -235,13 +263,25 @@ def _positions(be: Backend, table: Table, rows: Array) -> Array:
 def _pam(be: Backend, table: Table, draws: MedoidDraws, *, k: int, metric: str) -> MedoidFit:
     xp = be.xp
     small, sample = sample_rows(be, table, draws.small), sample_rows(be, table, draws.large)
-    scores = partial(standard_scores, be, round_frame(be, table, small))
-    small, large = (
-        rows._replace(columns=be.copy(scores(rows.columns))) for rows in (small, sample)
-    )
-    medoids = _starts(be, small, large, draws.firsts, k, metric)
+    frame = round_frame(be, table, sample)
+
+    def repeated(tree: Any, times: int) -> Any:
+        return tree_map(lambda a: a if isinstance(a, int) else xp.repeat(a, times, axis=0), tree)
+
+    def scored(rows: Table, frame: Frame) -> Table:
+        return rows._replace(columns=be.copy(standard_scores(be, frame, rows.columns)))
+
+    starts, large = draws.firsts.shape[0], scored(sample, frame)
+    pool = _starts(be, scored(small, repeated(frame, starts)), draws.firsts, k, metric)
     if large.length > small.length:
-        medoids = _improved(be, large, _improved(be, large, medoids, metric, False), metric, True)
+        count = min(LEADERS, starts)
+        leaders = _improved(
+            be, repeated(large, count), _leading(be, large, pool, count, k, metric), metric, False
+        )
+        pool = xp.reshape(leaders.mT, (-1, count * k, table.width)).mT
+    medoids = _leading(be, large, pool, 1, k, metric)
+    if large.length > small.length:
+        medoids = _improved(be, large, medoids, metric, True)
     centres = be.take_rows(sample.columns, _positions(be, large, medoids)).mT
     at_rest = xp.zeros_like(centres[:, 0, 0]) > 0
     fields = settled_partition(be, table, centres, metric, 1, lambda same: (same, at_rest))

@@ -92,6 +92,8 @@ def huber_planes(
         moving |= (
             xp.abs(new.xx - old.xx) + xp.abs(new.yy - old.yy) > 100 * tolerance * (new.xx + new.yy)
         )[..., 0]
+        # On an exact line, only rounding is left to move.
+        moving &= 1 - xp.abs(new.correlation(be)) > 100 * float(xp.finfo(z.dtype).eps)
         return (new, weights, moving), xp.any(moving)
 
     start = (

@@ -40,7 +40,7 @@ def _spearman(y: Sample) -> Index:
         rows = ranks.in_order(be, scores, weights)
         ours = ranks.mid_ranks(be, rows)
         product = total(rows.weights, ours, ranks.pick(be, theirs, rows.order))
-        return product / xp.sqrt(total(rows.weights, ours, ours)) / xp.sqrt(spread)
+        return product / spread / xp.sqrt(total(rows.weights, ours, ours) / spread)
 
     return index
 
@@ -67,7 +67,7 @@ def _kendall(y: Sample) -> Index:
         none = xp.zeros_like(scores[..., 0], dtype=pairs.dtype)
         in_x, in_both = be.when(~xp.all(rows.is_new), count_ties, (none, none), cheap=True)
         balance = untied - in_x + in_both - 2 * ranks.inversions(be, sequence, rows.weights)
-        return balance / xp.sqrt(pairs - in_x) / xp.sqrt(untied)
+        return balance / untied / xp.sqrt((pairs - in_x) / untied)
 
     return index
 

@@ -121,7 +121,7 @@ def glm(
         arrays, last = at(unknowns), unknowns[None, -1:]
         if family.name == "gamma":
             pearson = family.fitted(be, *arrays).residuals * arrays[1]
-            last = dispersion_equation(be, sample, family, pearson, xp.log(arrays[1]))[0]
+            last = dispersion_equation(be, sample, family, pearson, xp.log(arrays[1]), False)[0]
         return near.equations(sample, family.terms(be, *arrays).score, last)
 
     unknowns = following_root(be, equations, near.origin)

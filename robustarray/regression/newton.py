@@ -32,6 +32,8 @@ class _State(NamedTuple):
     trial: Array
     accepted: Array
     scale: Array
+    gap: Array  # the share by which the scale last asked to change
+    pace: Array  # the part of that which it may
     length: Array  # of the step from `accepted` to `trial`
     by_newton: Array
     inverse: Array
@@ -62,7 +64,14 @@ def find_root(
 
     def step(old: _State) -> tuple[_State, Array]:
         predictor = design.times(old.trial)
-        scale = old.scale if rescale is None else rescale(predictor, old.scale)
+        scale, gap, pace = old.scale, old.gap, old.pace
+        if rescale is not None:
+            scale = rescale(predictor, old.scale)
+            gap = (scale - old.scale) / scale
+            # A scale and a line that depend on each other can swing for ever, unless damped.
+            swings = (gap * old.gap < 0) & (xp.abs(gap) > 0.6 * xp.abs(old.gap)) & old.by_newton
+            pace = be.clamp(xp.where(swings, pace / 2, pace * 1.05), 0.01, 1.0)
+            scale = scale - (1 - pace) * (scale - old.scale)
         bold = old.length < NEAR
 
         def weighed(predictor: Array, weights: Array | None, *own: Array) -> tuple[Array, Array]:
@@ -80,18 +89,24 @@ def find_root(
         move = design.mean(score) @ inverse
         unit = scale if shorten is None else 1.0
         length = xp.sqrt(be.squared_norms(move.mT))[..., None] / unit
-        worse = old.by_newton & ~(length < 1.2 * old.length) & (length > 1e3 * tolerance)
+        worse = (
+            old.by_newton
+            & ~(length < 1.2 * old.length + 3 * xp.abs(gap))
+            & (length > 1e3 * tolerance)
+        )
         failed = worse | (bold & ~(sound & (length < TOO_FAR)))
         accepted = xp.where(worse, old.accepted, old.trial)
         move = xp.where(xp.isfinite(length), move if shorten is None else shorten(move), 0.0)
         rounding = 16 * eps * (1 + xp.max(xp.abs(old.trial), axis=-1, keepdims=True)) / unit
         settled = (length <= tolerance + rounding) & (
-            xp.abs(scale - old.scale) <= 10 * tolerance * scale + rounding * unit
+            xp.abs(gap) <= 10 * tolerance + rounding * unit / scale
         )
         new = _State(
             xp.where(failed, accepted, old.trial + move),
             accepted,
             scale,
+            gap,
+            pace,
             xp.where(failed, xp.inf, length),
             bold & ~failed,
             inverse,
@@ -103,8 +118,7 @@ def find_root(
 
     first, size = xp.full_like(start.scale, 0.99 * NEAR if is_near else xp.inf), table.width
     unknown = xp.zeros((start.scale.shape[0], size, size), dtype=first.dtype, device=be.device)
-    state = _State(
-        start.coefficients, start.coefficients, start.scale, first, first < 0, unknown, first > 0
-    )
+    here, ones = start.coefficients, xp.ones_like(first)
+    state = _State(here, here, start.scale, 0 * ones, ones, first, ones < 0, unknown, ones > 0)
     found = be.repeat(step, state, limit, "Refining")
     return Root(found.trial, found.scale, found.moving)

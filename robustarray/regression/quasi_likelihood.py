@@ -154,19 +154,27 @@ def _first_guess(be: Backend, design: Design, family: Family, per_row: tuple[Any
 
 
 def dispersion_equation(
-    be: Backend, sample: Sample, family: Family, pearson: Array, log_scale: Array
+    be: Backend, sample: Sample, family: Family, pearson: Array, log_scale: Array, profiled: bool
 ) -> tuple[Array, Array]:
-    """Give Huber's second proposal for the gamma's scale, and about minus its slope."""
-    xp, limit = be.xp, family.tuning**2
-    scale = xp.exp(log_scale)
-    squares = be.clamp(pearson / scale, -family.tuning, family.tuning) ** 2
-    here, further = (
-        family.second_moment(gamma_moments(be, family.tuning, scale * k)) for k in (1, 1.001)
+    """Give Huber's second proposal for the gamma's scale, and about minus its slope.
+
+    If `profiled`, it is freed of the intercept's error, by a multiple of that equation. Otherwise
+    the two swing against each other for skewed amounts.
+    """
+    xp, scale = be.xp, be.xp.exp(log_scale)
+    psi = be.clamp(pearson / scale, -family.tuning, family.tuning)
+    inside = be.cast(xp.abs(psi) < family.tuning, psi.dtype)
+    here, further = (gamma_moments(be, family.tuning, scale * k) for k in (1, 1.001))
+    share, first, second = (
+        sample.mean(values) for values in (inside, inside * psi, inside * psi * psi)
     )
-    steepness = (
-        2 * sample.mean(xp.where(squares < limit * 0.9999, squares, 0.0)) + (further - here) * 1000
-    )
-    return sample.mean(squares) - here, be.clamp(steepness, 0.02, 10.0)
+    excess = second + (1 - share) * family.tuning**2 - family.second_moment(here)
+    steepness = 2 * second + (family.second_moment(further) - family.second_moment(here)) * 1000
+    if profiled:
+        multiple = be.constant(2 * (second * scale + first) / (first * scale + share + 1e-9))
+        excess = excess - multiple * (sample.mean(psi) - here.psi)
+        steepness = steepness - multiple * (first + (further.psi - here.psi) * 1000)
+    return excess, be.clamp(steepness, 0.02, 10.0)
 
 
 def _converged(
@@ -180,12 +188,13 @@ def _converged(
     is_near: bool,
 ) -> Root:
     xp, sample = be.xp, Sample(be, design.rows.table)
+    profiled = design.intercept and family.link == "log"
 
     def rescale(predictor: Array, scale: Array) -> Array:
         pearson = family.fitted(be, predictor, xp.ones_like(scale), *per_row).residuals
 
         def equation(log_scale: Array) -> tuple[Array, Array]:
-            value, steepness = dispersion_equation(be, sample, family, pearson, log_scale)
+            value, steepness = dispersion_equation(be, sample, family, pearson, log_scale, profiled)
             # Past these ends the root is not sought.
             return xp.where(
                 log_scale > 1.5, -1.0, xp.where(log_scale < math.log(LEAST_SCALE), 1.0, value)

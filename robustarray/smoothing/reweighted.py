@@ -207,9 +207,13 @@ def _loess(
     y = xp.where(counted & xp.isfinite(given_y), given_y, 0.0)
     level = median(be, y, table.weights, table.count)
     y = xp.where(counted, y - level, 0.0)
-    typical = median(be, xp.abs(y), table.weights, table.count, magnitudes=True)
-    noise = (typical * 1000 + xp.abs(level) * 4) * float(xp.finfo(y.dtype).eps)
-    noise = noise + float(xp.finfo(y.dtype).smallest_normal) ** 0.5
+    limits = xp.finfo(y.dtype)
+    least_noise = 4 * float(limits.eps) * xp.abs(level) + float(limits.smallest_normal) ** 0.5
+
+    def noise_under(weights: Array) -> Array:
+        """Give the size up to which a residual may be rounding error."""
+        largest = xp.max(xp.abs(y) * xp.sign(weights), axis=-1, keepdims=True)
+        return least_noise + largest * (1e-5 if y.dtype == xp.float32 else 1e-8)
 
     def in_order(values: Array) -> Array:
         return be.take_rows(xp.reshape(values, (groups, -1, length)), order[:, None, :])
@@ -222,7 +226,7 @@ def _loess(
         curve = xp.reshape(be.take_rows(curve, back[:, None, :]), y.shape)
         curve = xp.where(xp.isnan(curve), y, curve)
         residuals = y - curve
-        scale = _scale(be, table, residuals, rule, scale, noise)
+        scale = _scale(be, table, residuals, rule, scale, noise_under(upcoming))
         scores = xp.where(done < rule.one_sided, be.clamp(residuals, 0.0, math.inf), residuals)
         room = bisquare_room(be, be.clamp(scores / (rule.tuning * scale), -1.0, 1.0) ** 2)
         return (curve, upcoming, scale, room * room, done + 1), done >= 0
@@ -239,7 +243,7 @@ def _loess(
         fitted=fitted,
         residuals=xp.where(xp.isfinite(given_y[:, 0, :]), given_y[:, 0, :] - fitted, xp.nan),
         robustness_weights=xp.where(counted, used, 0.0)[:, 0, :],
-        scale=xp.where(scale > noise, scale, 0.0)[:, 0, 0],
+        scale=xp.where(scale > noise_under(used), scale, 0.0)[:, 0, 0],
         span=span,
         kernel=kernel,
     )

@@ -11,6 +11,8 @@ from robustarray._core.table import Count
 
 # In a shorter window, a core saves less than it costs.
 MIN_WINDOW_WITH_CORE = 120
+# Nearer its edge, the kernel is too small for a polynomial's rounding.
+CORE_REACH = 0.998
 
 
 class Blocks(NamedTuple):
@@ -65,7 +67,9 @@ def windows_of(
     at, reach, first, last = (xp.reshape(a, (groups, -1, size)) for a in (at, reach, first, last))
 
     start, stop, low = first[..., 0], last[..., -1] + 1, first[..., -1]
-    high = xp.maximum(low, last[..., 0] + 1)
+    inner = xp.max(at - CORE_REACH * reach, axis=-1), xp.min(at + CORE_REACH * reach, axis=-1)
+    low = xp.minimum(xp.maximum(low, be.search_sorted(x, inner[0])), stop)
+    high = xp.maximum(low, xp.minimum(last[..., 0] + 1, be.search_sorted(x, inner[1])))
     most = min(points, 2 * (window + size)) if targets is None else points
     if window < MIN_WINDOW_WITH_CORE or be.is_traced(high):
         high, core = low, 0

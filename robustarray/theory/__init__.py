@@ -3,12 +3,14 @@
 Each function has its estimator's name and options, and takes points in place of data.
 """
 
+from robustarray.theory.correlation import association, max_association
 from robustarray.theory.multivariate import (
     ScatterInfluence,
     classical,
     m_scatter,
     mcd,
     mm_scatter,
+    pca,
     s_scatter,
 )
 from robustarray.theory.normal import efficiency, normal_sample
@@ -27,16 +29,19 @@ from robustarray.theory.one_variable import (
 
 __all__ = [
     "ScatterInfluence",
+    "association",
     "classical",
     "efficiency",
     "m_location",
     "m_scale",
     "m_scatter",
     "mad",
+    "max_association",
     "mcd",
     "median",
     "mm_scatter",
     "normal_sample",
+    "pca",
     "qn",
     "s_scatter",
     "sn",

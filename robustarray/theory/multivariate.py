@@ -119,3 +119,34 @@ def mm_scatter(
     """Give the influence of rows ``(m, p)`` on the MM-estimator."""
     p, target = _points(at)[2], efficiency_target(efficiency, efficiency_of)
     return _bisquare(at, breakdown, limits_for_efficiency(p, *target)[p])
+
+
+class ComponentInfluence(NamedTuple):
+    eigenvalues: Any  # (m, p)
+    loadings: Any  # (m, p, p)
+
+
+def pca(at: Any, variances: Any, *, method: str = "mcd", **settings: Any) -> ComponentInfluence:
+    """Give the influence of rows ``(m, p)`` on the components (Croux and Haesbroeck, 2000).
+
+    The normal has independent columns with these falling `variances`. `method` names a function
+    of this module, and `settings` are its options.
+
+    Examples
+    --------
+    >>> from robustarray import theory
+    >>> theory.pca([[3.0, 0.0]], [4.0, 1.0], method="classical").eigenvalues
+    array([[ 5., -1.]])
+    """
+    scatters: dict[str, Any] = {
+        f.__name__: f for f in (classical, mcd, m_scatter, s_scatter, mm_scatter)
+    }
+    scatter, variances = (
+        scatters[options.choice("method", method, scatters)],
+        np.asarray(variances, float),
+    )
+    if np.any(np.diff(np.append(variances, 0)) >= 0):
+        raise ValueError("variances must be positive, and each below the one before.")
+    spreads, gaps = np.sqrt(variances), variances - variances[:, None]
+    change = scatter(_points(at)[0] / spreads, **settings).covariance * np.outer(spreads, spreads)
+    return ComponentInfluence(change.diagonal(0, 1, 2), change / np.where(gaps == 0, np.inf, gaps))
