@@ -44,7 +44,7 @@ __all__ += univariate.__all__
 
 def __getattr__(name: str) -> Any:
     """Import what needs an optional library only when it is asked for."""
-    if name in ("book", "plot"):
+    if name in ("book", "plot", "sklearn"):
         return import_module(f"{__name__}.{name}")
     if name in ("screen", "load", "risk_classes", "Screening", "RiskClasses"):
         return getattr(import_module(f"{__name__}.book"), name)

@@ -4,6 +4,8 @@ import json
 import warnings
 from collections.abc import Callable
 from functools import cache, partial
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +19,7 @@ from robustarray._backend import backend_named, backend_of, tree_map
 
 array_api_strict.set_array_api_strict_flags(boolean_indexing=False, data_dependent_shapes=False)
 
-EAGER = ("numpy", "strict", "jax", "cupy", "jax-gpu")
+EAGER = ("numpy", "strict", "jax", "cupy", "jax-gpu", *["torch"] * bool(find_spec("torch")))
 EVERY = (*EAGER, "jax-jit")
 MAIN = (ra.classical, ra.mcd, ra.stahel_donoho)
 EQUIVARIANT = (*MAIN, ra.m_scatter, ra.mve, ra.s_scatter, ra.mm_scatter)
@@ -43,6 +45,8 @@ class Target(NamedTuple):
             return cls(name, np.asarray)
         if name == "strict":
             return cls(name, array_api_strict.asarray)
+        if name == "torch":
+            return cls(name, lambda array: import_module(name).from_numpy(np.array(array)))
         try:
             if name == "cupy":
                 return cls(name, backend_named("cupy").asarray)

@@ -417,6 +417,13 @@ class Backend:
         values = getattr(special, name)(*(self.to_host(array) for array in arrays))
         return self.asarray(values, arrays[-1].dtype)
 
+    def poisson(self, count: Array, mean: Array) -> tuple[Array, Array]:
+        """Give the chances of at most a whole `count` and of just that, zero if it is negative."""
+        xp, whole = self.xp, self.clamp(count, 0.0, math.inf)
+        density = xp.exp(whole * xp.log(mean) - mean - self.special("gammaln", whole + 1))
+        through = self.special("gammaincc", whole + 1, mean)
+        return xp.where(count >= 0, through, 0.0), xp.where(count >= 0, density, 0.0)
+
     def normal_quantile(self, level: Array) -> Array:
         return self.special("ndtri", level)
 

@@ -20,6 +20,7 @@ ROWS_PER_LOOP = 128
 # Several small problems share one block, so that they share Python's overhead too.
 NESTED_BYTES = 24 * 2**20
 MAX_SIZE_ELIMINATED_TOGETHER = 40
+MAX_POISSON_TERMS = 6
 
 
 @lru_cache(maxsize=32)
@@ -245,6 +246,21 @@ class NumpyBackend(Backend):
 
     def squared_norms(self, columns: Array) -> Array:
         return np.einsum("...ij,...ij->...j", columns, columns)
+
+    def poisson(self, count: Array, mean: Array) -> tuple[Array, Array]:
+        # For small counts, summing the terms costs a tenth of the incomplete gamma function.
+        terms = int(min(np.nan_to_num(count.max()), MAX_POISSON_TERMS))
+        if terms == MAX_POISSON_TERMS and np.count_nonzero(count > terms) > count.size // 2:
+            return super().poisson(count, mean)
+        term = np.exp(-mean)
+        through, density = term * (count >= 0), term * (count == 0)
+        for events in range(1, terms + 1):
+            term *= mean * ((count >= events) / mean.dtype.type(events))
+            through += term
+            density += term * (count == events)
+        if (large := count > terms).any():
+            through[large], density[large] = super().poisson(count[large], mean[large])
+        return through, density
 
     def inverse_cholesky(self, matrices: Array, floor: Array) -> Array:
         size = matrices.shape[-1]

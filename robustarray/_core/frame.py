@@ -54,7 +54,7 @@ def standard_scores(be: Backend, frame: Frame, columns: Array) -> Array:
     limit = far_limit(be, columns.dtype)
     scores = be.centred(columns, frame.centre) / frame.scale
     return be.when(
-        ~(be.xp.max(be.xp.abs(scores)) < limit),
+        ~be.xp.all(be.xp.abs(scores) < limit),
         lambda: be.bounded((_drawn_in(be, frame, columns) - frame.centre) / frame.scale, limit),
         scores,
     )

@@ -14,6 +14,7 @@ from robustarray.plot.groups import (
     discriminant_factors,
     silhouette,
 )
+from robustarray.plot.regression import fitted, residual_map
 from robustarray.plot.scatter import chi2_qq, distance_distance, distances, tolerance_ellipse
 from robustarray.plot.sensitivity import breakdown, influence_check
 
@@ -28,10 +29,12 @@ __all__ = [
     "discriminant_factors",
     "distance_distance",
     "distances",
+    "fitted",
     "forward",
     "influence_check",
     "outlier_map",
     "random_starts",
+    "residual_map",
     "scores",
     "scree",
     "silhouette",

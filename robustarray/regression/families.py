@@ -47,27 +47,33 @@ def mean_of(be: Backend, family: str, link: str, predictor: Array) -> Array:
     return 1 / (1 + be.xp.exp(-predictor)) if family == "binomial" else be.xp.exp(predictor)
 
 
+def _all_but_normal(be: Backend, like: Array) -> float:
+    """Give the mean count, or the gamma's shape, past which the exact moments gain nothing.
+
+    They would lose their digits there, and JAX's series would take ever longer.
+    """
+    return 500.0 if like.dtype == be.xp.float32 else 1e5
+
+
 def _poisson(be: Backend, tuning: float, predictor: Array, y: Array) -> Fitted:
     xp = be.xp
-    predictor = be.clamp(predictor, -36.0, 36.0)
-    mean = xp.exp(predictor)
+    mean = xp.exp(be.clamp(predictor, -36.0, 36.0))
     spread, nothing = xp.sqrt(mean), xp.zeros_like(mean)
+    capped = be.clamp(mean, 0.0, _all_but_normal(be, mean))
+    root = xp.sqrt(capped)
 
     def end(sign: int) -> tuple[Array, Array, Array]:
-        last = xp.floor(mean + sign * tuning * spread)
+        last = xp.floor(capped + sign * tuning * root)
 
         def partial_moments() -> tuple[Array, Array, Array]:
-            count, possible = be.clamp(last, 0.0, float("inf")), last >= 0
-            through = be.special("gammaincc", count + 1, mean)
-            density = xp.exp(count * predictor - mean - be.special("gammaln", count + 1))
-            density = xp.where(possible, density, 0.0)
-            return xp.where(possible, through, 0.0), density * spread, density * (count + 1 - mean)
+            through, density = be.poisson(last, capped)
+            return through, density * root, density * (last + 1 - capped)
 
         return be.when(xp.any(last >= 0), partial_moments, (nothing,) * 3, cheap=True)
 
-    return Fitted(
-        mean, (y - mean) / spread, spread, 1 + nothing, _moments(tuning, [end(-1), end(1)])
-    )
+    moments = _moments(tuning, [end(-1), end(1)])
+    moments = moments._replace(psi=moments.psi * (root / spread))
+    return Fitted(mean, (y - mean) / spread, spread, 1 + nothing, moments)
 
 
 def _binomial(
@@ -105,7 +111,8 @@ def _binomial(
 
 def gamma_moments(be: Backend, tuning: float, scale: Array) -> Moments:
     """Give them for a coefficient of variation of `scale`, on which alone they depend."""
-    xp, shape = be.xp, 1 / (scale * scale)
+    xp, scale = be.xp, be.clamp(scale, _all_but_normal(be, scale) ** -0.5, float("inf"))
+    shape = 1 / (scale * scale)
 
     def end(sign: int) -> tuple[Array, Array, Array]:
         ratio = 1 + sign * tuning * scale

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 import robustarray as ra
+from benchmarks.classic import iris
 from benchmarks.group_cases import labelled
 from benchmarks.reference import labelled_sets
 from tests.support import reference
@@ -70,8 +71,16 @@ def test_a_column_that_is_constant_within_classes():
     ):
         with pytest.warns(ra.FitWarning, match="Exact fit"):
             assert ra.lda(np.column_stack([x, column]), y, method="classical").objective == errors
-    with pytest.raises(ValueError, match="Class 0 has a singular scatter"):
-        ra.qda(np.column_stack([x, y]), y)
+    with pytest.raises(ValueError, match="singular scatter: 0, 1, 2"):
+        ra.qda(np.column_stack([x, y]), y, method="mcd")
+
+
+def test_qda_regularises_the_classes_that_need_it():
+    x, y = iris()
+    with pytest.warns(ra.FitWarning, match="mrcd's fit: 'setosa', 'virginica'"):
+        fit = ra.qda(x[:105], y[:105])
+    assert_allclose(fit.covariances[1], ra.mcd(x[50:100]).covariance)
+    assert_array_equal(fit.predict(x[:50]), "setosa")
 
 
 def test_labels_of_any_kind():
