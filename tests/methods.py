@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 import robustarray as ra
+from robustarray._backend import backend_of, tree_leaves
+from tests.support import SCATTER
 
 ROWS = 90
 CLASSES = np.arange(ROWS) % 3
@@ -38,7 +40,7 @@ class Method(NamedTuple):
         return self.function(*self.split(rows), **dict(self.options), **shared)
 
     def results(self, fit):
-        return [getattr(fit, name) for name in self.fields]
+        return [getattr(fit, name) for name in self.fields] or tree_leaves(fit)
 
 
 def alone(rows):
@@ -72,7 +74,7 @@ def two_sets(rows):
 def wide(rows):
     """Give more columns than the MCD takes on directly."""
     mixing = np.random.default_rng(0).normal(size=(5, 24)).tolist()
-    xp = ra._backend.backend_of(rows).xp
+    xp = backend_of(rows).xp
     mixed = rows @ xp.asarray(mixing, dtype=rows.dtype)
     return (mixed + xp.sin(5 * mixed),)
 
@@ -124,4 +126,18 @@ METHODS = [
         (("measure", "pearson"),),
         grad=True,
     ),
+]
+
+# Scatter and one-variable estimators have shared tests of their own.
+EVERY_METHOD = [
+    *(
+        Method(getattr(ra, name), alone, (), grad=True)
+        for name in ra.univariate.__all__
+        if name.islower()
+    ),
+    *(
+        Method(f, alone, ("location",), grad=f not in (ra.mve, ra.mrcd, ra.forward_search))
+        for f in SCATTER
+    ),
+    *METHODS,
 ]

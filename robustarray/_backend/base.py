@@ -74,6 +74,10 @@ class Backend:
     def default_float(self) -> Any:
         return self.xp.float64
 
+    @property
+    def index_dtype(self) -> Any:
+        return self.xp.int64
+
     def cast(self, array: Array, dtype: Any) -> Array:
         return array if array.dtype == dtype else self.xp.astype(array, dtype)
 
@@ -303,7 +307,7 @@ class Backend:
     def search_sorted(self, ordered: Array, targets: Array) -> Array:
         """Count the entries of ``ordered (..., n)`` below each of ``targets (..., m)``."""
         xp, length = self.xp, ordered.shape[-1]
-        count = xp.zeros_like(targets, dtype=self.arange(1).dtype)
+        count = xp.zeros_like(targets, dtype=self.index_dtype)
         for power in reversed(range(length.bit_length())):
             trial = self.clamp(count + 2**power, 1, length)
             count = xp.where(self.gather(ordered, trial - 1) < targets, trial, count)
@@ -317,7 +321,7 @@ class Backend:
         return self.clamp(found, 0, mask.shape[-1] - 1)
 
     def gather(self, values: Array, index: Array) -> Array:
-        return self.xp.take_along_axis(values, index, axis=-1)
+        return self.xp.take_along_axis(values, self.cast(index, self.index_dtype), axis=-1)
 
     def take_rows(self, columns: Array, index: Array) -> Array:
         """Pick ``index (b, 1, m)`` from each column of ``columns (b, p, n)``."""

@@ -64,6 +64,10 @@ class JaxBackend(Backend):
     def default_float(self) -> Any:
         return jnp.result_type(float)
 
+    @property
+    def index_dtype(self) -> Any:
+        return jnp.result_type(int)
+
     def is_traced(self, value: Any) -> bool:
         return isinstance(value, jax.core.Tracer)
 

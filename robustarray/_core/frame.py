@@ -135,7 +135,7 @@ def column_frame(be: Backend, table: Table, sample: Table) -> Frame:
 
     def untied_scale() -> Array:
         at_centre = sample.weigh(be.cast(deviations == 0, scale.dtype))
-        ties = be.cast(xp.ceil(xp.sum(at_centre, axis=-1, keepdims=True)), be.arange(1).dtype)
+        ties = be.cast(xp.ceil(xp.sum(at_centre, axis=-1, keepdims=True)), be.index_dtype)
         rank = ties + 1 + (sample.count - ties) // 4
         quartile = order_statistic(be, deviations, rank, sample.weights)
         return xp.where(

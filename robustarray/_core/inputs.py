@@ -90,7 +90,8 @@ def convert(
     if isinstance(data, Input):
         return data if dtype is None else data._replace(values=be.cast(data.values, dtype))
     if _is_on_device(data):
-        source = backend_of(data)
+        # PyTorch's own gradient would hold the subset fixed, and be wrong.
+        source, data = backend_of(data), data.detach() if compat.is_torch_array(data) else data
         if source.xp is be.xp:
             array = _as_float(be, data, name)
             return Input(be, array if dtype is None else be.cast(array, dtype), None)

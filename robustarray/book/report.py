@@ -28,7 +28,8 @@ th, td { text-align: left; padding: .3rem .7rem; border-bottom: 1px solid #dde2e
 td:not(:last-child) { white-space: nowrap }
 th { position: sticky; top: 0; background: #f1f4f8 }
 .number { text-align: right; font-variant-numeric: tabular-nums; white-space: nowrap }
-.lead { font-size: 1.1rem } .note { color: #566170 } img { width: 34rem; max-width: 100% }
+.lead { font-size: 1.1rem } .note { color: #566170 }
+img { width: 34rem; max-width: 100%; margin-top: 1rem }
 """
 
 

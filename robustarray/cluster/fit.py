@@ -85,7 +85,7 @@ def nearest_centres(
             lambda: nan_where_incomplete(be, distances, block),
             distances,
         )
-        return distances, xp.where(xp.isnan(distances), -1, be.cast(labels, be.arange(1).dtype))
+        return distances, xp.where(xp.isnan(distances), -1, be.cast(labels, be.index_dtype))
 
     return be.blocks(assign, (columns,), axis=-1, item_bytes=2 * be.nbytes(centres))
 

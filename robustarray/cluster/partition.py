@@ -106,7 +106,7 @@ def settled_partition(
     start = (
         centres,
         distances,
-        be.cast(distances, be.arange(1).dtype),
+        be.cast(distances, be.index_dtype),
         centres[..., 0],
         distances[:, 0] > 0,
     )

@@ -52,7 +52,7 @@ def ranked(be: Backend, normals: Normals, columns: Array) -> Ranked:
         low, labels = be.least(-scores)
         own = memberships(be, labels, scores.shape[-2], xp.bool)
         distances = nan_where_incomplete(be, xp.max(xp.where(own, distances, 0.0), axis=-2), block)
-        labels = xp.where(xp.isnan(distances), -1, be.cast(labels, be.arange(1).dtype))
+        labels = xp.where(xp.isnan(distances), -1, be.cast(labels, be.index_dtype))
         runner_up = xp.max(xp.where(own, -xp.inf, scores), axis=-2)
         return Ranked(labels, xp.where(labels < 0, xp.nan, -low), runner_up, distances)
 

@@ -90,9 +90,7 @@ def qda(
     troubled = small | singular.reshape(-1, len(small)).any(axis=0)
     names = ", ".join(repr(name) for name, own in zip(classes.names, troubled, strict=True) if own)
     if names and is_automatic:
-        warn(
-            f"These classes are too small, tied or collinear for mcd, so they have mrcd's fit: {names}."
-        )
+        warn(f"Too small, tied or collinear for mcd, these classes have mrcd's fit: {names}.")
     elif names and problem.x.ndim == 2:
         raise ValueError(
             f"These classes have a singular scatter: {names}. On most of their rows, a column is "

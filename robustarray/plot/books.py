@@ -49,10 +49,15 @@ def _pair(names: Sequence[str], values: Any, kinds: Any) -> Axes:
     for axis, column in zip("xy", values, strict=True):
         usual = np.abs(column[(kinds == "") & ~np.isnan(column)])
         style.compress_far_values(ax, axis, column, usual.max(initial=0))
-    for kind, colour in KINDS.items():
-        style.points(
-            ax, values[0, kinds == kind], values[1, kinds == kind], colour, kind or "not flagged"
-        )
+    groups = (kinds == "group") + 2 * (kinds == "isolated")
+    style.layers(
+        ax,
+        values[0],
+        values[1],
+        groups,
+        [*KINDS.values()],
+        [kind or "not flagged" for kind in KINDS],
+    )
     return ax
 
 

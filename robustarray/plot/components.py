@@ -15,7 +15,7 @@ from robustarray.components.distances import LEVEL
 from robustarray.plot import style
 from robustarray.plot.fits import Labels, ellipse, on_host
 
-KIND_COLOURS = (style.REGULAR, style.THIRD, style.SECOND, style.FLAGGED)
+KINDS = [kind.title for kind in RowKind]
 ARROW = {"arrowstyle": "->", "color": style.FLAGGED, "shrinkA": 0}
 LEADER = {"arrowstyle": "-", "color": style.GUIDE, "linewidth": 0.4, "linestyle": ":"}
 MAX_SCREE, MAX_ARROWS = 30, 12
@@ -43,12 +43,6 @@ def scree(fit: PCAFit, *, ax: Axes | None = None) -> Axes:
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     style.legend(ax)
     return ax
-
-
-def by_kind(ax: Axes, x: Any, y: Any, kinds: Any, names: Sequence[str]) -> None:
-    for kind, (name, colour) in enumerate(zip(names, KIND_COLOURS, strict=True)):
-        rows = kinds == kind
-        style.points(ax, x[rows], y[rows], colour, f"{name} ({rows.sum():,})")
 
 
 def _excess(fit: PCAFit) -> Any:
@@ -88,7 +82,7 @@ def scores(
     fit = on_host(fit)
     pair, ax = _plane(fit, components, f"Scores of {fit.method}", ax)
     across, up = fit.scores[:, pair].T
-    by_kind(ax, across, up, fit.kinds, [kind.title for kind in RowKind])
+    style.counted_layers(ax, across, up, fit.kinds, style.KIND_COLOURS, KINDS)
     ax.plot(
         *ellipse(np.zeros(2), np.diag(fit.eigenvalues[pair]), LEVEL), color=style.GUIDE, linewidth=1
     )
@@ -153,7 +147,7 @@ def outlier_map(fit: PCAFit, *, labels: Labels = None, ax: Axes | None = None) -
     across, up = fit.score_distances, fit.orthogonal_distances
     style.compress_far_values(ax, "x", across, fit.score_cutoff)
     style.compress_far_values(ax, "y", up, fit.orthogonal_cutoff)
-    by_kind(ax, across, up, fit.kinds, [kind.title for kind in RowKind])
+    style.counted_layers(ax, across, up, fit.kinds, style.KIND_COLOURS, KINDS)
     style.guide(ax, x=fit.score_cutoff, y=fit.orthogonal_cutoff)
     style.label_extremes(ax, across, up, _excess(fit), labels)
     style.legend(ax)

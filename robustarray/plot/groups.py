@@ -57,7 +57,12 @@ def clusters(
         else:
             own = rows[fit.labels == j]
             centre, covariance = own.mean(axis=0), np.cov(own.T)
-        ax.plot(*ellipse(centre, covariance, 1 - alpha), color=style.colour_of(j), linewidth=1.2)
+        ax.plot(
+            *ellipse(centre, covariance, 1 - alpha),
+            color=style.colour_of(j),
+            linewidth=1.2,
+            path_effects=style.HALO,
+        )
     ax.plot(*fit.centers[:, pair].T, "X", color="black", markeredgecolor="white", markersize=8)
     style.label_extremes(ax, rows[:, 0], rows[:, 1], fit.distances, labels)
     style.legend(ax)

@@ -11,7 +11,6 @@ from robustarray._core.calibration import REWEIGHTING_LEVEL, chi2_quantile
 from robustarray._core.inputs import column_labels
 from robustarray._core.status import as_step
 from robustarray.plot import style
-from robustarray.plot.components import by_kind
 from robustarray.plot.fits import Labels, fitted_rows, on_host
 from robustarray.regression import GLMFit, RegressionFit
 from robustarray.scatter import ScatterFit, robust_covariance
@@ -58,7 +57,7 @@ def residual_map(
     style.compress_far_values(ax, "x", across, far)
     style.compress_far_values(ax, "y", np.abs(up), large)
     kinds = np.where(np.isnan(up), -1, (across > far) + 2 * fit.outliers())
-    by_kind(ax, across, up, kinds, KINDS)
+    style.counted_layers(ax, across, up, kinds, style.KIND_COLOURS, KINDS)
     style.guide(ax, x=far)
     for side in (-1, 1) if fit.scale and not isinstance(fit, GLMFit) else ():
         style.guide(ax, y=side * large)

@@ -150,9 +150,16 @@ def tolerance_ellipse(
     style.flagged_points(ax, across, up, flagged)
     plain = _classical_of(fit, rows[:, pair])
     robust = ellipse(fit.location[pair], fit.covariance[np.ix_(pair, pair)], 1 - alpha)
-    ax.plot(*robust, color="black", linewidth=1.3, label=fit.method)
+    ax.plot(*robust, color="black", linewidth=1.3, path_effects=style.HALO, label=fit.method)
     traced = ellipse(plain.location, plain.covariance, 1 - alpha)
-    ax.plot(*traced, color=style.SECOND, linestyle="--", linewidth=1.3, label="classical")
+    ax.plot(
+        *traced,
+        color=style.SECOND,
+        linestyle="--",
+        linewidth=1.3,
+        path_effects=style.HALO,
+        label="classical",
+    )
     style.label_extremes(ax, across, up, np.where(flagged, fit.distances, 0), labels)
     style.legend(ax)
     return ax

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib import patheffects
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
 REGULAR, FLAGGED, GUIDE, SECOND = "#3b6ea5", "#d1495b", "#555555", "#e09f3e"
 THIRD, FAINT = "#3a9679", "#aab2bb"
+KIND_COLOURS = (REGULAR, THIRD, SECOND, FLAGGED)
 GROUP_COLOURS = (
     REGULAR,
     SECOND,
@@ -24,6 +28,7 @@ GROUP_COLOURS = (
     "#17505c",
 )
 MAX_NAMED_GROUPS = 12
+HALO: list[Any] = [patheffects.withStroke(linewidth=2.5, foreground="white")]
 MAX_POINTS = 10_000
 THINNING_GRID = 300
 LABELLED_ROWS = 5
@@ -53,19 +58,18 @@ def guide(ax: Axes, *, x: float | None = None, y: float | None = None) -> None:
 
 
 def legend(ax: Axes) -> None:
-    """Put the legend under the axes, where it hides no point."""
-    if ax.get_legend_handles_labels()[0]:
-        offset = -34 / max(ax.bbox.height * 72 / ax.figure.dpi, 1)
-        ax.legend(
-            loc="upper center",
-            bbox_to_anchor=(0.5, offset),
-            ncols=4,
-            frameon=False,
-            fontsize=9,
-            columnspacing=1.2,
-            handletextpad=0.4,
-            markerscale=1.4,
-        )
+    """Put the legend under the axes, where it hides no point, in as many columns as fit."""
+    if names := ax.get_legend_handles_labels()[1]:
+        width, height = np.array(ax.bbox.size) * 72 / ax.figure.dpi
+        columns = max(1, min(len(names), int(1.1 * width // (5 * max(map(len, names)) + 30))))
+        columns = math.ceil(len(names) / math.ceil(len(names) / columns))
+        shown = ax.legend(
+            loc="upper center", bbox_to_anchor=(0.5, -34 / max(height, 1)), ncols=columns,
+            frameon=False, fontsize=9, columnspacing=1.2, handletextpad=0.4,
+        )  # fmt: skip
+        for handle in shown.legend_handles:
+            if isinstance(handle, Line2D):
+                handle.set(markersize=5, alpha=1)
 
 
 def compress_far_values(ax: Axes, axis: str, values: Any, usual: float) -> None:
@@ -75,29 +79,70 @@ def compress_far_values(ax: Axes, axis: str, values: Any, usual: float) -> None:
         getattr(ax, f"set_{axis}scale")("symlog", linthresh=10 ** np.ceil(np.log10(usual)))
 
 
-def _thinned(ax: Axes, x: Any, y: Any) -> Any:
-    """Keep one row from each occupied cell of a fine grid, so that no lone point is lost."""
+def _thinned(ax: Axes, x: Any, y: Any, groups: Any) -> tuple[Any, Any]:
+    """Keep a row of the commonest group in each cell of a fine grid, so that no lone one is lost.
+
+    Also tells which of them lie in a haze, too thin to deserve full ink.
+    """
     if len(x) <= MAX_POINTS:
-        return slice(None)
-    cells = np.zeros(len(x), np.int64)
+        return np.arange(len(x)), np.zeros(len(x), bool)
+    cells, size = np.zeros(len(x), np.int64), THINNING_GRID**2
     for axis, values in ((ax.xaxis, x), (ax.yaxis, y)):
         shown = axis.get_transform().transform(values)
         place = (shown - shown.min()) / (np.ptp(shown) or 1)
         cells = cells * THINNING_GRID + (place * (THINNING_GRID - 1)).astype(np.int64)
-    chosen = np.full(THINNING_GRID**2, -1)
-    chosen[cells] = np.arange(len(x))
-    return chosen[chosen >= 0]
+    chosen, most = np.zeros((2, size), np.int64)
+    for group in np.flatnonzero(np.bincount(groups)):
+        rows = np.flatnonzero(groups == group)
+        counts = np.bincount(cells[rows], minlength=size)
+        rows = rows[(counts > most)[cells[rows]]]
+        chosen[cells[rows]], most = rows, np.maximum(most, counts)
+    patches = (most > 0).reshape(THINNING_GRID // 10, 10, -1, 10)
+    in_company = np.broadcast_to(patches.sum(axis=(1, 3), keepdims=True) > 3, patches.shape)
+    is_thin = (in_company.ravel() & (most < np.mean(most[cells]) / 10))[most > 0]
+    return chosen[most > 0], is_thin & (is_thin.sum() > MAX_POINTS // 5)
+
+
+def layers(
+    ax: Axes, x: Any, y: Any, groups: Any, colours: Sequence[str], names: Sequence[str | None]
+) -> None:
+    """Draw each group of rows, numbered from 0, in its colour. Other rows are left out."""
+    shown = np.isfinite(x) & np.isfinite(y) & (groups >= 0)
+    x, y, groups = x[shown], y[shown], np.asarray(groups[shown], np.int64)
+    (rows, is_thin), many = _thinned(ax, x, y, groups), len(x) > 1000
+    look: dict[str, Any] = {"markeredgewidth": 0, "rasterized": many}
+    for group in np.flatnonzero(np.bincount(groups)).tolist():
+        own, look["color"] = groups[rows] == group, colours[group]
+        full, thin = rows[own & ~is_thin], rows[own & is_thin]
+        ax.plot(
+            x[full],
+            y[full],
+            "o",
+            markersize=2.5 if many else 4,
+            alpha=0.75,
+            label=names[group],
+            **look,
+        )
+        if thin.size:
+            ax.plot(x[thin], y[thin], "o", markersize=1.6, alpha=0.35, zorder=1.9, **look)
 
 
 def points(ax: Axes, x: Any, y: Any, colour: str, label: str | None = None) -> None:
-    shown = np.isfinite(x) & np.isfinite(y)
-    if shown.any():
-        x, y = x[shown], y[shown]
-        keep, many = _thinned(ax, x, y), len(x) > 1000
-        ax.plot(
-            x[keep], y[keep], "o", color=colour, markersize=2.5 if many else 4,
-            markeredgewidth=0, alpha=0.75, label=label, rasterized=many,
-        )  # fmt: skip
+    layers(ax, x, y, np.zeros(len(x), int), [colour], [label])
+
+
+def counted_layers(
+    ax: Axes, x: Any, y: Any, groups: Any, colours: Sequence[str], names: Sequence[str]
+) -> None:
+    counts = np.bincount(groups[(groups >= 0) & np.isfinite(y)], minlength=len(names))
+    layers(
+        ax,
+        x,
+        y,
+        groups,
+        colours,
+        [f"{name} ({n:,})" for name, n in zip(names, counts, strict=True)],
+    )
 
 
 def colour_of(group: int) -> str:
@@ -106,18 +151,14 @@ def colour_of(group: int) -> str:
 
 def grouped_points(ax: Axes, x: Any, y: Any, groups: Any, names: Sequence[Any]) -> None:
     """Draw each group in its colour, and rows of group -1 in grey."""
-    points(ax, x[groups < 0], y[groups < 0], FAINT, "trimmed")
-    for group, name in enumerate(names):
-        label = literal(name) if len(names) <= MAX_NAMED_GROUPS else None
-        points(ax, x[groups == group], y[groups == group], colour_of(group), label)
+    shown = [literal(name) if len(names) <= MAX_NAMED_GROUPS else None for name in names]
+    layers(ax, x, y, groups + 1, [FAINT, *map(colour_of, range(len(names)))], ["trimmed", *shown])
 
 
 def flagged_points(ax: Axes, x: Any, y: Any, flagged: Any) -> None:
     """Draw regular rows and outliers, and rows at an infinite height along the top edge."""
     infinite = np.isposinf(y)
-    for rows, colour, name in ((~flagged, REGULAR, "regular"), (flagged, FLAGGED, "outlier")):
-        rows = rows & np.isfinite(y)
-        points(ax, x[rows], y[rows], colour, f"{name} ({rows.sum():,})")
+    counted_layers(ax, x, y, flagged.astype(int), (REGULAR, FLAGGED), ("regular", "outlier"))
     if infinite.any():
         along = x[infinite][:: max(1, infinite.sum() // MAX_POINTS)]
         ax.margins(y=0.08)
@@ -142,12 +183,17 @@ def label_extremes(ax: Axes, x: Any, y: Any, score: Any, labels: Sequence[Any] |
     to_axes = ax.transData + ax.transAxes.inverted()
     taken: list[Any] = []
     for row in sorted(rows[score[rows] > 0], key=lambda row: -score[row]):
-        place = to_axes.transform((x[row], y[row]))
-        if len(taken) < LABELLED_ROWS and all((abs(place - t) > (0.1, 0.05)).any() for t in taken):
-            taken.append(place)
-            left = place[0] > 0.85
+        across, up = to_axes.transform((x[row], y[row]))
+        text = literal(row if labels is None else np.asarray(labels)[row])
+        length = 0.013 * len(text) + 0.02
+        left = across + length > 0.98
+        start = across - length * left
+        clear = all(
+            abs(up - v) > 0.05 or start > stop or start + length < u for u, stop, v in taken
+        )
+        if len(taken) < LABELLED_ROWS and clear:
+            taken.append((start, start + length, up))
             ax.annotate(
-                literal(row if labels is None else np.asarray(labels)[row]), (x[row], y[row]),
-                xytext=(-4 if left else 4, 2), textcoords="offset points",
-                ha="right" if left else "left", fontsize=8, color=GUIDE,
+                text, (x[row], y[row]), xytext=(-4 if left else 4, 2), textcoords="offset points",
+                ha="right" if left else "left", fontsize=8, color=GUIDE, path_effects=HALO,
             )  # fmt: skip

@@ -183,7 +183,7 @@ def _at_fraction(
     rows = Rows(be, framed(be, frame, table))
     plan = schedule_for(be, table.count, table.length, table.width + 1, block)
     size = larger(share_of(table.count, fraction), plan.first) + xp.zeros_like(
-        order[..., :1], dtype=be.arange(1).dtype
+        order[..., :1], dtype=be.index_dtype
     )
     kept = subset_of_size(be, rows, data_noise(be, frame), moments, order, plan, size)
     shape = shape_of(be, frame, rows.moments(kept))
@@ -207,7 +207,7 @@ def _forward_search(
     rows, noise = Rows(be, framed(be, frame, table)), data_noise(be, frame)
     plan = schedule_for(be, table.count, table.length, width + 1, block)
     path = walk(be, rows, noise, order, plan, recorded=True)
-    count = xp.zeros_like(order[..., :1], dtype=be.arange(1).dtype) + table.count
+    count = xp.zeros_like(order[..., :1], dtype=be.index_dtype) + table.count
     found = forward_signal.verdict(be, path.curves[:, 0, :], count[:, 0, :], width)
     kept = subset_of_size(be, rows, noise, path.moments, order, plan, found.clean_size[..., None])
     moments = rows.moments(kept)

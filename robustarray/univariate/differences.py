@@ -49,7 +49,7 @@ def select_difference(be: Backend, ordered: Ordered, count: Count, share: Array)
     length = values.shape[-1]
     size = max(length // 3, min(length * length // 2, 2000), 1)
     eps = float(xp.finfo(values.dtype).eps)
-    end = be.cast(xp.zeros_like(values), be.arange(1).dtype) + count
+    end = be.cast(xp.zeros_like(values), be.index_dtype) + count
     diagonal = xp.minimum(be.arange(length) + 1, end)
     finite = xp.where(xp.isinf(values), 0.0, values)
     blur = xp.abs(finite) * eps
