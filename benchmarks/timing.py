@@ -20,13 +20,13 @@ def clock(function):
     return time.perf_counter() - began, result
 
 
-def best_time(function, warm_up=True):
-    """Give the first call's time, the best over about a second of calls, and the result."""
+def best_time(function, warm_up=True, patience=1):
+    """Give the first call's time, the best over `patience` seconds of calls, and the result."""
     first, result = clock(function)
-    if first > 3 and not warm_up:
+    if first > 2 * patience and not warm_up:
         return first, first, result
     runs = [clock(function)[0]]
-    while sum(runs) < 1 and len(runs) < 20:
+    while sum(runs) < patience and len(runs) < 20:
         runs.append(clock(function)[0])
     return first, min(runs), result
 

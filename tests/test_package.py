@@ -29,6 +29,15 @@ def test_the_table_of_derivatives_is_true(method):
             jax.eval_shape(change, table())
 
 
+WITHOUT = """import sys
+class Absent:
+    def find_spec(name, *_):
+        if name == "{}":
+            raise ModuleNotFoundError(name)
+sys.meta_path.insert(0, Absent)
+"""
+
+
 def run(code):
     return subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, cwd=DOCS.parent
@@ -63,7 +72,7 @@ def test_importing_loads_nothing_optional_or_slow():
     ],
 )
 def test_a_missing_library_names_its_extra(missing, use, extra):
-    failed = run(f"import sys; sys.modules['{missing}'] = None; import robustarray as ra; {use}")
+    failed = run(WITHOUT.format(missing) + f"import robustarray as ra; {use}")
     assert f'pip install "robustarray[{extra}]"' in failed.stderr
 
 

@@ -332,8 +332,9 @@ class Backend:
 
     def clamp(self, values: Array, low: float, high: float) -> Array:
         """Clip; on CuPy the standard `clip` is built from masks that stall the device."""
-        bounds = [self.xp.full((), b, dtype=values.dtype, device=self.device) for b in (low, high)]
-        return self.xp.minimum(self.xp.maximum(values, bounds[0]), bounds[1])
+        kind = float if self.xp.isdtype(values.dtype, "real floating") else int
+        values = self.xp.maximum(values, kind(low))
+        return values if high == math.inf else self.xp.minimum(values, kind(high))
 
     def bounded(self, scratch: Array, limit: float) -> Array:
         """Clip to ``[-limit, limit]``, perhaps in place. NaN goes to one of the ends."""
@@ -394,18 +395,17 @@ class Backend:
         Pivots are raised to ``floor (..., q)``, so no member can fail or spoil another.
         """
         xp, size = self.xp, matrices.shape[-1]
-        index = self.arange(size)
-
-        # Row k ends as row k of the answer, and the rows below hold the Schur complement.
-        def eliminate(k: Any, work: Array) -> Array:
-            row = work[..., k, :]
-            inverse_root = 1 / xp.sqrt(xp.maximum(row[..., k], floor[..., k]))[..., None]
-            factors = xp.where(index > k, row * inverse_root, 0.0)
-            row = (xp.where(index == k, 1.0, row) * inverse_root)[..., None, :]
-            rest = xp.where(index == k, 0.0, work) - factors[..., None] * row
-            return xp.where((index == k)[:, None], row, rest)
-
-        return xp.tril(self.count_up(size, eliminate, matrices))
+        identity = xp.broadcast_to(self.eye(size, matrices.dtype), matrices.shape)
+        # Eliminating in [matrices, identity] leaves W on the right, in five operations a row.
+        work, rows = xp.concat([matrices, identity], axis=-1), []
+        for k in range(size):
+            row = work[..., :1, 1:] / xp.sqrt(
+                xp.maximum(work[..., :1, :1], floor[..., k, None, None])
+            )
+            rows.append(row[..., -size:])
+            if k < size - 1:
+                work = work[..., 1:, 1:] - row[..., : size - k - 1].mT * row
+        return xp.concat(rows, axis=-2)
 
     def solve(self, matrices: Array, right: Array) -> Array:
         """Solve like-batched systems. A singular one may give any value, but must not raise."""

@@ -239,8 +239,24 @@ class JaxBackend(Backend):
         search = reduce(lambda f, _: jax.vmap(f), ordered.shape[:-1], jnp.searchsorted)
         return search(ordered, targets).astype(int)
 
+    def _eliminated(self, matrices: Array, floor: Array) -> Array:
+        """Give `inverse_cholesky` by a loop of fixed shapes, which is compiled once."""
+        xp, size = self.xp, matrices.shape[-1]
+        index = self.arange(size)
+
+        # Row k ends as row k of the answer, and the rows below hold the Schur complement.
+        def eliminate(k: Any, work: Array) -> Array:
+            row = work[..., k, :]
+            inverse_root = 1 / xp.sqrt(xp.maximum(row[..., k], floor[..., k]))[..., None]
+            factors = xp.where(index > k, row * inverse_root, 0.0)
+            row = (xp.where(index == k, 1.0, row) * inverse_root)[..., None, :]
+            rest = xp.where(index == k, 0.0, work) - factors[..., None] * row
+            return xp.where((index == k)[:, None], row, rest)
+
+        return xp.tril(self.count_up(size, eliminate, matrices))
+
     def inverse_cholesky(self, matrices: Array, floor: Array) -> Array:
-        eliminate = partial(super().inverse_cholesky, matrices, floor)
+        eliminate = partial(self._eliminated, matrices, floor)
         if matrices.shape[-1] <= MAX_SIZE_ELIMINATED_TOGETHER:
             return eliminate()
         identity = jnp.broadcast_to(self.eye(matrices.shape[-1], matrices.dtype), matrices.shape)

@@ -152,7 +152,7 @@ def learn_classes(
     best = max(range(len(ks)), key=lambda j: (tried[j][2] >= LEAST_SHARE, tried[j][1]))
     rule, classes = rules[best], classes_of(rules[best], offsets)
     others = (_clustered(be, base, scores, ks[best], wanted.seed + j + 1) for j in range(REPEATS))
-    held_out = np.random.default_rng(wanted.seed).random(len(classes)) < 0.5
+    held_out = np.random.default_rng((wanted.seed, 1)).random(len(classes)) < 0.5
     return replace(
         rule,
         tried=tried,

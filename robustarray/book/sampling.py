@@ -29,7 +29,8 @@ class Drawn(NamedTuple):
 
 def _lottery(start: int, count: int) -> Any:
     """Give each row number its own uniform number, by reading a random stream at that place."""
-    stream = np.random.PCG64(0)
+    # A simulated book may well have been drawn from the seed of zero.
+    stream = np.random.PCG64((0, 1))
     stream.advance(start)
     return np.random.Generator(stream).random(count)
 

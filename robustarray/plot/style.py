@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -42,7 +43,7 @@ def literal(text: object) -> str:
 def axes_for(ax: Axes | None, title: str, x: str, y: str) -> Axes:
     if ax is None:
         ax = plt.subplots(figsize=(6.4, 4.4), layout="constrained")[1]
-    ax.set_title(literal(title), loc="left", fontsize=11)
+    ax.set_title(textwrap.fill(literal(title), 64), loc="left", fontsize=11)
     ax.set_xlabel(literal(x))
     ax.set_ylabel(literal(y))
     ax.spines[["top", "right"]].set_visible(False)
