@@ -290,15 +290,19 @@ class Backend:
                 else self.gather(ordered, xp.broadcast_to(self.clamp(rank - 1, 0, last), shape))
                 for rank in ranks
             )
-        order = xp.argsort(values, axis=-1, stable=False)
+        order, ordered = self.order(values)
         below = self.running_total(self.gather(xp.broadcast_to(weights, values.shape), order))
 
         def find(rank: Array) -> Array:
             short = below < xp.minimum(self.asarray(rank, below.dtype), below[..., -1:])
-            place = xp.count_nonzero(short, axis=-1, keepdims=True)
-            return self.gather(values, self.gather(order, self.clamp(place, 0, last)))
+            place = self.count(short)
+            return self.gather(ordered, self.clamp(place, 0, last))
 
         return tuple(find(rank) for rank in ranks)
+
+    def count(self, mask: Array) -> Array:
+        """Count along the last axis, which stays."""
+        return self.xp.count_nonzero(mask, axis=-1, keepdims=True)
 
     def running_total(self, values: Array) -> Array:
         """Accumulate in the widest float, since float32 stops counting at 2**24."""

@@ -85,7 +85,7 @@ class NumpyBackend(Backend):
 
     def order(self, values: Array, *, stable: bool = False) -> tuple[Array, Array]:
         length = values.shape[-1]
-        if values.dtype.kind != "f" or length < 200:
+        if values.dtype.kind != "f" or length < 64 or values.size < 2000:
             return super().order(values, stable=stable)
         # Sorting integers is several times as fast, so the positions ride in their lowest bits.
         keys, places = (
@@ -104,6 +104,14 @@ class NumpyBackend(Backend):
             return self.gather(keys, mended), ordered
         return keys, ordered
 
+    def count(self, mask: Array) -> Array:
+        # With an axis, `count_nonzero` widens every entry to 64 bits.
+        narrow = np.uint16 if mask.shape[-1] < 2**16 else np.uint32
+        return mask.view(np.uint8).sum(axis=-1, dtype=narrow, keepdims=True).astype(np.intp)
+
+    def running_total(self, values: Array) -> Array:
+        return np.add.accumulate(values, -1, np.float64)
+
     def running_max(self, values: Array) -> Array:
         return np.maximum.accumulate(values, axis=-1)
 
@@ -117,7 +125,7 @@ class NumpyBackend(Backend):
         scratch: bool = False,
     ) -> tuple[Array, ...]:
         if weights is not None:
-            if not np.all((weights == 0) | (weights == 1)):
+            if any(np.any((w != 0) & (w != 1)) for w in (weights[..., :16], weights)):
                 return numpy_selection.weighted(values, ranks, weights, super().select)
             values, scratch = np.maximum(values, numpy_selection.barrier(weights)), True
             ranks = tuple(np.ceil(rank).astype(np.intp) for rank in ranks)
@@ -138,6 +146,15 @@ class NumpyBackend(Backend):
         return found.reshape(*mask.shape[:-1], size)
 
     def gather(self, values: Array, index: Array) -> Array:
+        if (
+            values.ndim > 1
+            and math.prod(
+                n for n, step in zip(values.shape[:-1], values.strides, strict=False) if step
+            )
+            == 1
+            and values.shape[:-1] == index.shape[:-1]
+        ):
+            return values[(0,) * (values.ndim - 1)].take(index)
         if values.shape[:-1] != index.shape[:-1] or not values.flags.c_contiguous:
             return super().gather(values, index)
         starts = np.arange(0, values.size, values.shape[-1]).reshape(*values.shape[:-1], 1)

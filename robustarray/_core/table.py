@@ -68,8 +68,9 @@ def admit(
 
     if weights is None:
         weights = xp.ones_like(x[..., 0])
-    valid = xp.isfinite(weights) & (weights >= 0)
-    weights = xp.where(valid, weights, 0.0)
+    valid = (weights >= 0) & (weights < xp.inf)
+    if not be.certainly(xp.all(valid)):
+        weights = xp.where(valid, weights, 0.0)
     if not clean:
         complete = be.blocks(
             lambda rows: xp.all(xp.isfinite(rows), axis=-1), (x,), axis=1, item_bytes=row_bytes
@@ -92,8 +93,13 @@ def with_weights(be: Backend, columns: Array, weights: Array) -> Table:
     """Scale weights to a mean of one. Equal weights become exactly one."""
     xp = be.xp
     top = xp.max(weights, axis=-1, keepdims=True)
-    weights = xp.where(weights == top, 1.0, weights / top)
-    count = xp.count_nonzero(weights, axis=-1, keepdims=True)
+    # A compiler may multiply by the reciprocal, and so miss one.
+    weights = (
+        weights / top
+        if be.certainly(xp.all(top > 0))
+        else xp.where(weights == top, 1.0, weights / top)
+    )
+    count = be.count(weights > 0)
     total = xp.sum(weights, axis=-1, keepdims=True, dtype=be.default_float)
     factor = xp.where(be.cast(count, total.dtype) == total, 1.0, as_float(be, count, total) / total)
     # A member with no weight at all is reported, but must still pass through the kernel.

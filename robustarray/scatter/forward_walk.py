@@ -44,11 +44,9 @@ def schedule_for(be: Backend, count: Count, length: int, first: int, block: int 
     if isinstance(count, int):
         return schedule_for(be, count, length, first, widest)
     blocks = be.xp.where(count <= MAX_ROWS_FOR_UNIT_STEPS, 1, -(-count // BLOCKS))
+    most = max(min(length, MAX_ROWS_FOR_UNIT_STEPS) - first, BLOCKS * (widest > 1)) + 1
     return Schedule(
-        first,
-        blocks,
-        max(min(length, MAX_ROWS_FOR_UNIT_STEPS) - first, BLOCKS * (widest > 1)) + 1,
-        widest,
+        first, blocks, be.known(be.xp.max(-((first - count) // blocks)) + 1, most), widest
     )
 
 

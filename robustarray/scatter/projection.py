@@ -140,7 +140,12 @@ def _standardised_axes(be: Backend, table: Table, directions: Array) -> Array:
         scale = be.clamp(be.cast(spread, block.dtype) / normal_scale, least_scale, float("inf"))
         return xp.concat([-be.cast(centre, block.dtype), block], axis=-1) / scale
 
-    each = z.shape[0] * table.length * be.itemsize(z) * (1 if table.weights is None else 4)
+    each = (
+        z.shape[0]
+        * table.length
+        * be.itemsize(z)
+        * (1 if table.weights is None or table.length > 2000 else 4)
+    )
     return be.blocks(standardise, (directions,), axis=1, item_bytes=each, label="Projecting")
 
 

@@ -30,7 +30,7 @@ def _reduce_block(
     def exact(values: Array, weights: Array | None, _: None) -> tuple[Any, Array]:
         table, status = admit(be, be.copy(values)[..., None], weights, omit=omit, min_rows=1)
         failed = status != int(Status.OK)
-        if table.weights is not None or not be.certainly(~xp.any(failed)):
+        if not be.certainly(~xp.any(failed) & xp.all(be.asarray(table.count) == table.length)):
             present = xp.isfinite(table.columns)
             present = present if table.weights is None else present & (table.weights > 0)
             table = table._replace(columns=xp.where(present, table.columns, 0.0))

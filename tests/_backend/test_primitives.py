@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from robustarray._backend import backend_of, tree_map
+from robustarray._backend import backend_named, backend_of, tree_map
 from robustarray._core.order import trim
 from tests.support import host
 
@@ -56,3 +56,35 @@ def test_f_tail(eager, bottom):
     arrays = np.full(3, 5.0), np.full(3, bottom), scores * 5 / bottom
     found = compute(eager, lambda be, *a: be.ratio_tail(*a), *arrays)
     assert_allclose(found, stats.f.sf(scores, 5, bottom), rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shared", [True, False])
+@pytest.mark.parametrize("share", [0.0001, 0.3, 0.5, 1])
+def test_weighted_selection_of_long_rows(dtype, shared, share):
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=(7, 9000))
+    rows = [
+        z[0],
+        z[1].round(1),
+        z[2] > 1,
+        np.sort(z[3]),
+        np.where(z[4] > 1, np.inf, z[4]),
+        np.exp(9 * z[5]),
+        np.arange(9000) % 21,
+    ]
+    values = np.array(rows, dtype)
+    weights = (rng.integers(0, 4, z.shape) * (1 + 5 * (values > 0.2))).astype(dtype)[
+        : 1 if shared else 7
+    ]
+    ranks = tuple(
+        np.floor(weights.sum(axis=1, keepdims=True) * share) - gap
+        for gap in (1.5 * (share > 0.1), 0.5)
+    )
+    be = backend_named("numpy")
+    for rank, found in zip(
+        ranks, be.run(lambda be: be.select(values, ranks, weights)), strict=True
+    ):
+        for j, row in enumerate(values):
+            repeated = np.sort(row.repeat(weights[j * (not shared)].astype(int)))
+            assert found[j, 0] == repeated[int(np.ceil(rank[j * (not shared), 0])) - 1]
