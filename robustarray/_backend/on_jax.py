@@ -1,4 +1,4 @@
-"""JAX: compiled kernels, structured loops, and selection by bisection."""
+"""JAX: compiled kernels and structured loops."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ import numpy as np
 from jax import lax
 from jax.scipy import special
 
-from robustarray._backend import autodiff
+from robustarray._backend import autodiff, jax_selection
 from robustarray._backend.base import Array, Backend, along
 from robustarray._backend.progress import tracked
 from robustarray._backend.trees import tree_leaves, tree_map
@@ -22,6 +22,8 @@ from robustarray._backend.trees import tree_leaves, tree_map
 T = TypeVar("T")
 
 MAX_SIZE_ELIMINATED_TOGETHER = 16
+# On arrays this small, a sort or a needless branch costs less than compiling a way round it.
+MAX_SIZE_SORTED = 30_000
 # XLA's larger CPU buffers are mapped afresh on each use, which costs more than filling them.
 CPU_BLOCK_BYTES = 24 * 2**20
 
@@ -29,15 +31,6 @@ CPU_BLOCK_BYTES = 24 * 2**20
 @partial(jax.jit, static_argnums=(0, 1, 2))
 def _compiled(backend: Backend, kernel: Any, options: Any, arrays: Any) -> Any:
     return kernel(backend, *arrays, **dict(options))
-
-
-def _flip_negatives(bits: Array) -> Array:
-    """Map a float's bits to an integer that sorts as the float does, and back."""
-    return jnp.where(bits < 0, np.iinfo(bits.dtype).min - bits, bits)
-
-
-def _sort_keys(values: Array) -> Array:
-    return _flip_negatives(lax.bitcast_convert_type(values, f"int{8 * values.dtype.itemsize}"))
 
 
 class JaxBackend(Backend):
@@ -86,6 +79,8 @@ class JaxBackend(Backend):
     def when(
         self, needed: Array, compute: Callable[[], T], default: T, *, cheap: bool = False
     ) -> T:
+        if cheap and all(jnp.size(leaf) <= MAX_SIZE_SORTED for leaf in tree_leaves(default)):
+            return compute()
         result: T = lax.cond(needed, compute, lambda: default)
         return result
 
@@ -175,9 +170,12 @@ class JaxBackend(Backend):
         return lax.scan(write, empty, offsets)[0]
 
     def sort(self, values: Array) -> Array:
-        # Integers sort several times faster than floats do on a CPU.
-        keys = lax.sort(_sort_keys(values), is_stable=False)
-        return lax.bitcast_convert_type(_flip_negatives(keys), values.dtype)
+        return jax_selection.sort(values)
+
+    def order(self, values: Array, *, stable: bool = False) -> tuple[Array, Array]:
+        if self.on_gpu or values.dtype.kind != "f" or self.index_dtype != np.int64:
+            return super().order(values, stable=stable)
+        return jax_selection.order(values)
 
     def running_max(self, values: Array) -> Array:
         return lax.cummax(values, values.ndim - 1)
@@ -191,45 +189,9 @@ class JaxBackend(Backend):
         magnitudes: bool = False,
         scratch: bool = False,
     ) -> tuple[Array, ...]:
-        keys = _sort_keys(lax.stop_gradient(values))
-        top = np.iinfo(keys.dtype).max
-
-        def mass_up_to(key: Array) -> Array:
-            if weights is None:
-                return jnp.sum(keys <= key, axis=-1, keepdims=True, dtype=jnp.int32)
-            # XLA sums pairwise, so float32 serves for as long as it can count.
-            dtype = self.default_float if keys.shape[-1] > 2**22 else weights.dtype
-            return jnp.sum(jnp.where(keys <= key, weights, 0), axis=-1, keepdims=True, dtype=dtype)
-
-        def narrow(rank: Array, bracket: tuple[Array, Array]) -> tuple[Any, Array]:
-            low, high = bracket
-            middle = (low & high) + ((low ^ high) >> 1)
-            mass = mass_up_to(middle)
-            enough = mass >= rank
-            low = jnp.where(enough, low, jnp.minimum(middle + 1, high))
-            if weights is None:
-                low = jnp.where(mass == rank, middle, low)
-            high = jnp.where(enough, middle, high)
-            return (low, high), jnp.any(low < high)
-
-        def extreme(pick: Any, allowed: Any, otherwise: int) -> Array:
-            allowed = allowed if weights is None else allowed & (weights > 0)
-            return pick(jnp.where(allowed, keys, otherwise), axis=-1, keepdims=True)
-
-        high = extreme(jnp.max, True, -top)
-        found: list[Array] = []
-        for rank in ranks:
-            if found:
-                # A median's second rank is nearly always the first value again, or the next.
-                following = jnp.minimum(extreme(jnp.min, keys > found[-1], top), high)
-                low = jnp.where(mass_up_to(found[-1]) >= rank, found[-1], following)
-                bracket = low, jnp.where(mass_up_to(low) >= rank, low, high)
-            else:
-                bracket = extreme(jnp.min, True, top), high
-            key = self.repeat(partial(narrow, rank), bracket, 8 * keys.dtype.itemsize)[1]
-            # An exact count stops the bisection between two values.
-            found.append(extreme(jnp.max, keys <= key, -top) if weights is None else key)
-        return tuple(lax.bitcast_convert_type(_flip_negatives(k), values.dtype) for k in found)
+        if weights is None and values.size <= MAX_SIZE_SORTED:
+            return super().select(lax.stop_gradient(values), ranks)
+        return jax_selection.select(values, ranks, weights)
 
     def clamp(self, values: Array, low: float, high: float) -> Array:
         # Unlike `minimum`, this passes a whole derivative to a value that equals a bound.

@@ -30,16 +30,21 @@ class Reference(NamedTuple):
     size: Array | None  # (...): the rows that the fit is worth; None if its weights tell
 
 
-def norms(be: Backend, vectors: Array) -> Array:
+def _scaled_norms(be: Backend, vectors: Array) -> Array:
     xp = be.xp
-    norms = xp.sqrt(be.squared_norms(vectors))
+    top = xp.max(xp.abs(vectors), axis=-2)
+    scaled = top * xp.sqrt(be.squared_norms(vectors / xp.where(top > 0, top, 1.0)[..., None, :]))
+    return xp.where(xp.isfinite(scaled), scaled, xp.inf)
 
-    def without_overflow() -> Array:
-        top = xp.max(xp.abs(vectors), axis=-2)
-        scaled = top * xp.sqrt(be.squared_norms(vectors / top[..., None, :]))
-        return xp.where(xp.isfinite(norms), norms, xp.where(xp.isfinite(top), scaled, xp.inf))
 
-    return be.when(~xp.all(xp.isfinite(norms)), without_overflow, norms)
+def norms(be: Backend, vectors: Array) -> Array:
+    """Give lengths along the last axis but one, without overflow. NaN counts as infinite."""
+    xp = be.xp
+    plain = xp.sqrt(be.squared_norms(vectors))
+    finite = xp.isfinite(plain)
+    return be.when(
+        ~xp.all(finite), lambda: xp.where(finite, plain, _scaled_norms(be, vectors)), plain
+    )
 
 
 def nan_where_incomplete(be: Backend, scores: Array, columns: Array) -> Array:
@@ -55,19 +60,15 @@ def mahalanobis(be: Backend, columns: Array, location: Array, metric: Metric) ->
 
     def measure(block: Array) -> Array:
         white = metric.whitener @ be.centred(block, location[..., None])
-        distances = norms(be, white)
+        plain = xp.sqrt(be.squared_norms(white))
 
-        def within_plane() -> Array:
-            within = norms(be, xp.where(flat, 0.0, white))
+        def with_care() -> Array:
+            within = _scaled_norms(be, xp.where(flat, 0.0, white))
             across = xp.max(xp.abs(xp.where(flat, white, 0.0)), axis=-2)
-            return xp.where(across <= ON_PLANE_TOLERANCE + within, within, xp.inf)
+            distances = xp.where(across <= ON_PLANE_TOLERANCE + within, within, xp.inf)
+            return nan_where_incomplete(be, distances, block)
 
-        distances = be.when(is_exact, within_plane, distances)
-        return be.when(
-            ~xp.all(xp.isfinite(distances)),
-            lambda: nan_where_incomplete(be, distances, block),
-            distances,
-        )
+        return be.when(is_exact | ~xp.all(xp.isfinite(plain)), with_care, plain)
 
     row_bytes = 3 * be.nbytes(location)
     return be.blocks(measure, (columns,), axis=-1, item_bytes=row_bytes)

@@ -58,12 +58,18 @@ def test_f_tail(eager, bottom):
     assert_allclose(found, stats.f.sf(scores, 5, bottom), rtol=1e-6)
 
 
+def select(be, values, ranks, weights):
+    return be.select(values, ranks, weights)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("shared", [True, False])
 @pytest.mark.parametrize("share", [0.0001, 0.3, 0.5, 1])
-def test_weighted_selection_of_long_rows(dtype, shared, share):
+def test_selection_in_long_rows(dtype, shared, share, target):
+    if target.name != "numpy" and (target.name, share) != ("jax-jit", 0.3):
+        pytest.skip("one share checks JAX, and the others have no path for long rows")
     rng = np.random.default_rng(0)
-    z = rng.normal(size=(7, 9000))
+    z = rng.normal(size=(7, 15_003))
     rows = [
         z[0],
         z[1].round(1),
@@ -71,7 +77,7 @@ def test_weighted_selection_of_long_rows(dtype, shared, share):
         np.sort(z[3]),
         np.where(z[4] > 1, np.inf, z[4]),
         np.exp(9 * z[5]),
-        np.arange(9000) % 21,
+        np.arange(15_003) % 21,
     ]
     values = np.array(rows, dtype)
     weights = (rng.integers(0, 4, z.shape) * (1 + 5 * (values > 0.2))).astype(dtype)[
@@ -81,9 +87,11 @@ def test_weighted_selection_of_long_rows(dtype, shared, share):
         np.floor(weights.sum(axis=1, keepdims=True) * share) - gap
         for gap in (1.5 * (share > 0.1), 0.5)
     )
-    be = backend_named("numpy")
+    be = backend_named(target.name.removesuffix("-jit"))
+    plain = be.run(select, be.asarray(values), (7501, 7502), None)
+    assert_array_equal(np.hstack(plain), np.sort(values)[:, 7500:7502])
     for rank, found in zip(
-        ranks, be.run(lambda be: be.select(values, ranks, weights)), strict=True
+        ranks, be.run(select, be.asarray(values), ranks, be.asarray(weights)), strict=True
     ):
         for j, row in enumerate(values):
             repeated = np.sort(row.repeat(weights[j * (not shared)].astype(int)))
