@@ -7,6 +7,7 @@ python -m benchmarks --gpu               large float32 cases on CuPy and JAX; ne
 
 import argparse
 import importlib
+import math
 import warnings
 
 from benchmarks import group_cases, regression_cases, scatter_cases
@@ -20,6 +21,7 @@ if __name__ == "__main__":
     )
     parser.add_argument("names", nargs="*", help="run only the cases with these names")
     parser.add_argument("--backend", default="numpy")
+    parser.add_argument("--max-cells", type=float, default=float("inf"), help="skip larger inputs")
     parser.add_argument("--gpu", action="store_true")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
@@ -29,6 +31,11 @@ if __name__ == "__main__":
         on_gpu()
     else:
         beside_peers(
-            [c for c in CASES if c.name in arguments.names or not arguments.names],
+            [
+                c
+                for c in CASES
+                if c.name in (arguments.names or [c.name])
+                and math.prod(c.shape) <= arguments.max_cells
+            ],
             arguments.backend,
         )

@@ -59,7 +59,7 @@ WAYS = [
     Way(ra.mcd, None, "MinCovDet"),
     Way(ra.det_mcd, None, "DetMCD"),
     Way(ra.mve, None, "MVE"),
-    Way(ra.mrcd, None, "MRCD"),
+    Way(ra.mrcd, None, "MRCD", rows=8000),
     Way(ra.stahel_donoho, None, "StahelDonoho"),
     Way(ra.gk, None, "GK"),
     Way(ra.ogk, None, "OGK"),

@@ -15,16 +15,16 @@ load_array <- function(path, shape) {
   values <- readBin(path, "double", prod(shape))
   if (length(shape) == 1) values else drop(array(values, shape))
 }
-# The best time over about a second of runs. A quick call is timed in bunches.
+# The best time over about half a second of runs. A quick call is timed in bunches.
 best_time <- function(f) {
   clock <- function(k) {
     began <- Sys.time(); for (i in seq_len(k)) f()
     as.numeric(Sys.time() - began, units = "secs") / k
   }
   first <- clock(1)
-  if (first > 3) return(first)
+  if (first > 1.5) return(first)
   bunch <- max(1, floor(0.02 / first))
-  min(first, replicate(max(2, min(20, floor(1 / first / bunch))), clock(bunch)))
+  min(first, replicate(max(2, min(20, floor(0.5 / first / bunch))), clock(bunch)))
 }
 """
 

@@ -47,6 +47,7 @@ M_PEERS = {
 LTS_PEER = R(
     "ltsReg(x, y, mcd = FALSE)",
     "sum(sort((y - cbind(1, x) %*% fit$raw.coefficients)^2)[1:fit$quan])",
+    max_cells=2e6,
 )
 R_FAMILIES = {"poisson": "poisson", "binomial": "binomial", "gamma": "Gamma('log')"}
 SHAPES = [(200, 3), (10_000, 10), (1_000_000, 10)]
@@ -166,7 +167,10 @@ CASES = [
         Case("m_regression", s, ra.m_regression, M_PEERS, slope_error(1), line_with_outliers)
         for s in SHAPES
     ),
-    *(Case("lts", s, ra.lts, {"ltsReg": LTS_PEER}, objective, line_with_outliers) for s in SHAPES),
+    *(
+        Case("lts", s, ra.lts, {"ltsReg": LTS_PEER}, objective, line_with_outliers)
+        for s in [*SHAPES[:2], (100_000, 10), SHAPES[2]]
+    ),
     *(
         Case(
             "mm_regression",

@@ -40,6 +40,22 @@ RRCOV = {
     ra.mrcd: "CovMrcd(x)",
 }
 
+
+def heavy_and_tied(shape, seed=5):
+    """Draw correlated t rows about zero, to one decimal, with a tenth of them moved."""
+    rng = np.random.default_rng(seed)
+    x = rng.standard_t(3, shape) + 6 * (rng.random((shape[0], 1)) < 0.1)
+    return np.asfortranarray((x @ (np.eye(shape[1]) + 0.2)).round(1))
+
+
+PLAIN_PEERS = {
+    ra.median: {"np.median": Python("numpy", lambda module, x: module.median(x, axis=0))},
+    ra.classical: {
+        "np.cov": Python("numpy", lambda module, x: module.cov(x.T)),
+        "CovClassic": R("CovClassic(x)"),
+    },
+}
+
 CASES = [
     *(Case("mcd", shape, ra.mcd, MCD_PEERS, objective) for shape in MCD_SHAPES),
     Case("mcd", (1000, 200, 5), ra.mcd, {"covMcd, looped": MCD_LOOP}, objective),
@@ -65,8 +81,50 @@ CASES = [
         for shape in [(200, 5), (100, 200) if ours is ra.mrcd else (10_000, 10)]
     ),
     *(
+        Case(
+            "mcd",
+            shape,
+            ra.mcd,
+            {"covMcd": MCD_PEERS["covMcd"]},
+            objective,
+            heavy_and_tied,
+            "tied t",
+        )
+        for shape in [(50, 2), (12_000, 2), (700, 40), (12_000, 100)]
+    ),
+    *(
+        Case(
+            ours.__name__,
+            shape,
+            ours,
+            {call.split("(")[0]: R(call, R_LOCATION_ERROR)},
+            location_error,
+            heavy_and_tied,
+            "tied t",
+        )
+        for ours, call in RRCOV.items()
+        for shape in [(60, 3), (12_000, 2)]
+    ),
+    *(
         Case(ours.__name__, (100_000, 10), ours, {}, location_error)
-        for ours in (ra.forward_search, ra.m_scatter, ra.gk, ra.classical)
+        for ours in (ra.forward_search, ra.m_scatter, ra.gk)
+    ),
+    *(
+        Case(ours.__name__, shape, ours, peers)
+        for ours, peers in PLAIN_PEERS.items()
+        for shape in [(1_000_000, 10), (30_000, 100)]
+    ),
+    Case(
+        "classical",
+        (30_000, 100),
+        ra.classical,
+        {
+            "EmpiricalCovariance": Python(
+                "sklearn.covariance",
+                lambda module, x: module.EmpiricalCovariance().fit(x).mahalanobis(x),
+            )
+        },
+        note="with distances",
     ),
     *(
         Case(
@@ -77,7 +135,7 @@ CASES = [
             lambda fit, x: np.mean(fit),
         )
         for ours, theirs in SCALES.items()
-        for shape in [(100_000, 1), (1_000_000, 1), (10_000, 200)]
+        for shape in [(100_000, 1), (10_000, 200)]
     ),
 ]
 

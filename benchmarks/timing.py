@@ -20,10 +20,10 @@ def clock(function):
     return time.perf_counter() - began, result
 
 
-def best_time(function, warm_up=True, patience=1):
+def best_time(function, warm_up=True, patience=0.5):
     """Give the first call's time, the best over `patience` seconds of calls, and the result."""
     first, result = clock(function)
-    if first > 2 * patience and not warm_up:
+    if first > 3 * patience and not warm_up:
         return first, first, result
     runs = [clock(function)[0]]
     while sum(runs) < patience and len(runs) < 20:

@@ -170,7 +170,7 @@ class Linearised(Sample):
         stiffness = self.be.clamp(1 - slope(update, point), LEAST_STIFFNESS, 1.0)
         return point + change(update(point)) / stiffness
 
-    def root(self, equation: Equation, start: Array) -> Array:
+    def root(self, equation: Equation, start: Array, last_step: float = 0.0) -> Array:
         found = super().root(lambda point: constant(equation(point)), constant(start))
         value, descent = equation(constant(found))
         return constant(found) + quotient(self.be, change(value), constant(descent))

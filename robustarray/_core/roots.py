@@ -13,15 +13,16 @@ MAX_STEPS = 200
 Equation = Callable[[Array], tuple[Array, Array]]
 
 
-def falling_root(be: Backend, equation: Equation, start: Array) -> Array:
+def falling_root(be: Backend, equation: Equation, start: Array, last_step: float = 0.0) -> Array:
     """Find where a function falls through zero, for unknowns of about unit size.
 
     Newton's steps are kept within a reach that doubles while it binds, and give way to bisection
     when they leave the bracket found so far. So the root is reached from any start, and is one
-    near the start.
+    near the start. The search ends with a step below `last_step`, which leaves an error of about
+    its square, or by default at rounding.
     """
     xp = be.xp
-    tolerance = float(xp.finfo(start.dtype).eps) ** 0.75
+    tolerance = max(last_step, float(xp.finfo(start.dtype).eps) ** 0.75)
 
     def step(state: tuple[Array, ...]) -> tuple[Any, Array]:
         point, low, high, reach, active = state

@@ -72,15 +72,17 @@ class Sample:
         """Give a `point` that was found some other way, and that `update` leaves in place."""
         return point
 
-    def root(self, equation: Equation, start: Array) -> Array:
-        return falling_root(self.be, equation, start)
+    def root(self, equation: Equation, start: Array, last_step: float = 0.0) -> Array:
+        return falling_root(self.be, equation, start, last_step)
 
     def fixed(self, value: Any) -> Any:
         """Mark a value as a constant of the formula, such as a unit to compute in."""
         return value
 
 
-def log_m_scale(sample: Sample, squared: Array, breakdown: Array | float, start: Array) -> Array:
+def log_m_scale(
+    sample: Sample, squared: Array, breakdown: Array | float, start: Array, last_step: float = 0.0
+) -> Array:
     """Find t for which the bisquare's rho of ``squared / exp(t)`` has the mean `breakdown`."""
     be = sample.be
 
@@ -90,4 +92,4 @@ def log_m_scale(sample: Sample, squared: Array, breakdown: Array | float, start:
         cube = sample.mean(weight * room)
         return 1 - cube - breakdown, 3 * (sample.mean(weight) - cube)
 
-    return sample.root(equation, start)
+    return sample.root(equation, start, last_step)

@@ -18,13 +18,15 @@ SCALE_STAGES = (
     Stage(2, 8, 2, same_within=0.001),
     Stage(3, 6, 1),
 )
+# Each scale starts from the one before, so its error falls as the fit settles.
+LAST_STEP = 0.003
 
 
 def reweigh(be: Backend, rows: Rows, squared: Array, share: Array, start: Array) -> Any:
     """Give the rows' weights, and the log of the squared distance at which they vanish."""
     # With most rows on one point, the scale would fall for ever.
     squared = be.clamp(squared, 1e-12, 1e30)
-    log_limit = log_m_scale(Sample(be, rows.table), squared, share, start)
+    log_limit = log_m_scale(Sample(be, rows.table), squared, share, start, LAST_STEP)
     room = bisquare_room(be, squared * be.xp.exp(-log_limit))
     return rows.table.weigh(room * room), log_limit
 

@@ -88,12 +88,13 @@ def huber_planes(
         squared = rows.squared_distances(xp.concat([white[..., :1, :], white], axis=-2))
         weights = cutoff / xp.maximum(squared, cutoff)
         new = fit_to(weights)
-        moving = xp.abs(new.correlation(be) - old.correlation(be)) > tolerance
+        value = new.correlation(be)
+        moving = xp.abs(value - old.correlation(be)) > tolerance
         moving |= (
             xp.abs(new.xx - old.xx) + xp.abs(new.yy - old.yy) > 100 * tolerance * (new.xx + new.yy)
         )[..., 0]
         # On an exact line, only rounding is left to move.
-        moving &= 1 - xp.abs(new.correlation(be)) > 100 * float(xp.finfo(z.dtype).eps)
+        moving &= 1 - xp.abs(value) > 100 * float(xp.finfo(z.dtype).eps)
         return (new, weights, moving), xp.any(moving)
 
     start = (

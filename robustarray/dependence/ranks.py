@@ -96,19 +96,19 @@ def inversions(be: Backend, ranks: Array, weights: Array | None) -> Array:
         return be.copy(xp.reshape(values, (*batch, -1, run)).mT)
 
     short, its_mass = across_runs(ranks), None if mass is None else across_runs(mass)
-    counts = xp.zeros_like(short[..., 0, :], dtype=xp.int16 if mass is None else wide)
-    for gap in range(1, run):
-        is_larger = be.cast(short[..., :-gap, :] > short[..., gap:, :], counts.dtype)
-        if its_mass is not None:
-            is_larger = is_larger * its_mass[..., :-gap, :] * its_mass[..., gap:, :]
-        counts += xp.sum(is_larger, axis=-2, dtype=counts.dtype)
-    total = xp.sum(be.cast(counts, wide), axis=-1)
+    is_later = (be.arange(run)[:, None] < be.arange(run))[..., None]
+    is_inverted = (short[..., :, None, :] > short[..., None, :, :]) & is_later
+    if its_mass is None:
+        total = be.cast(be.count(xp.reshape(is_inverted, (*batch, -1)))[..., 0], wide)
+    else:
+        smaller = xp.sum(be.cast(is_inverted, wide) * its_mass[..., None, :, :], axis=-2)
+        total = xp.sum(smaller * its_mass, axis=(-2, -1))
 
     ranks, places = 2 * ranks, be.cast(be.arange(ranks.shape[-1]), ranks.dtype)
     advances = xp.zeros_like(ranks)
     for level in range(levels):
         half = run * 2**level
-        place = xp.tile(places[: 2 * half], (2 ** (levels - level - 1),))
+        place = places - places // (2 * half) * (2 * half)
         is_second = be.cast(place >= half, ranks.dtype)
         keys = xp.reshape(ranks + is_second, (*batch, -1, 2 * half))
         if mass is None:

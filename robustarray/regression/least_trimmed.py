@@ -32,9 +32,9 @@ from robustarray.scatter.distances import ON_PLANE_TOLERANCE
 
 VARIANTS = 40
 STAGES = (
-    Stage(1, 8, 8),
-    Stage(1, 12, 6, varied=True),
-    Stage(2, 30, 1),
+    Stage(1, 4, 8),
+    Stage(1, 7, 4, varied=True),
+    Stage(2, 14, 1),
     Stage(3, 12, 1, beyond=VERY_LONG),
 )
 

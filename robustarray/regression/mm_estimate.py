@@ -11,7 +11,7 @@ from robustarray._core.driver import Estimator, solve
 from robustarray._core.order import support_size
 from robustarray._core.rho import limits_for_breakdown, limits_for_efficiency
 from robustarray._core.sample import Sample, log_m_scale
-from robustarray._core.scale_descent import SCALE_STAGES, descend_scale
+from robustarray._core.scale_descent import LAST_STEP, SCALE_STAGES, descend_scale
 from robustarray._core.search import Draws, draw_search, search_bytes
 from robustarray._core.table import Table, as_float
 from robustarray.regression.fit import RegressionFit
@@ -159,7 +159,7 @@ def _mm_regression(
         start = 2 * xp.log(tight * scale / model.least_scale)
         return (
             model.least_scale
-            * xp.exp(log_m_scale(Sample(be, table), squared, share, start) / 2)
+            * xp.exp(log_m_scale(Sample(be, table), squared, share, start, LAST_STEP) / 2)
             / tight
         )
 
