@@ -85,6 +85,10 @@ class Backend:
         """Copy to an array that may be overwritten, with a contiguous last axis."""
         return array + 0
 
+    def by_rows(self, matrix: Array) -> Array:
+        """Give a matrix whose rows are quick to read one at a time."""
+        return matrix
+
     def itemsize(self, array: Array) -> int:
         return 4 if array.dtype == self.xp.float32 else 8
 

@@ -60,6 +60,14 @@ class NumpyBackend(Backend):
     def copy(self, array: Array) -> Array:
         return array.copy()
 
+    def by_rows(self, matrix: Array) -> Array:
+        # Past the cache, each row of a narrow transpose would read all of it again.
+        if matrix.strides[1] == matrix.itemsize or not 2**24 < matrix.nbytes <= self.budget:
+            return matrix
+        return self.blocks(
+            lambda block: block, (matrix,), axis=1, item_bytes=8 * matrix[:, 0].nbytes
+        )
+
     @contextmanager
     def computing(self) -> Iterator[None]:
         _keep_temporaries_mapped()

@@ -49,10 +49,9 @@ def select_difference(be: Backend, ordered: Ordered, count: Count, share: Array)
     length = values.shape[-1]
     size = max(length // 3, min(length * length // 2, 2000), 1)
     eps = float(xp.finfo(values.dtype).eps)
-    end = be.cast(xp.zeros_like(values), be.index_dtype) + count
+    end = xp.broadcast_to(be.asarray(count, be.index_dtype), values.shape)
     diagonal = xp.minimum(be.arange(length) + 1, end)
-    finite = xp.where(xp.isinf(values), 0.0, values)
-    blur = xp.abs(finite) * eps
+    finite = values if weights is None else xp.where(xp.isinf(values), 0.0, values)
 
     def mass(index: Array) -> Array:
         if weights is None:
@@ -87,11 +86,14 @@ def select_difference(be: Backend, ordered: Ordered, count: Count, share: Array)
 
         def bracket() -> _Search:
             # Rounding blurs a sum, so each end is widened to keep the pair that it came from.
-            ends = ((finite - blur) + low * (1 - 2 * eps), (finite + blur) + high * (1 + 2 * eps))
-            first = xp.minimum(xp.maximum(be.search_sorted(values, ends[0]), left), right)
-            tiny = float(xp.finfo(values.dtype).smallest_normal)
-            last = be.search_sorted(values, ends[1] + (blur + tiny))
-            last = xp.minimum(xp.maximum(last, left), right)
+            def edge(gap: Array, blur: float, least: float) -> Array:
+                targets = (xp.abs(finite) * blur + finite) + gap + least
+                return xp.minimum(xp.maximum(be.search_sorted(values, targets), left), right)
+
+            first = edge(low * (1 - 2 * eps), -eps, 0.0)
+            last = edge(
+                high * (1 + 2 * eps), 2 * eps, float(xp.finfo(values.dtype).smallest_normal)
+            )
             too_high, too_low = target <= mass(first), target > mass(last)
             new_left = xp.where(too_high, left, xp.where(too_low, last, first))
             new_right = xp.where(too_low, right, xp.where(too_high, first, last))

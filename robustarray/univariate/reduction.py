@@ -90,6 +90,7 @@ def reduce_axis(
     *shape, length = values.shape
     slices = tree_map(lambda array: be.xp.reshape(array, (-1, length)), (values, weights))
     with be.computing():
+        slices = be.by_rows(slices[0]), slices[1]
         found, status = be.blocks(
             partial(be.run, _reduce_block, formula=formula, omit=omit, **settings),
             slices,

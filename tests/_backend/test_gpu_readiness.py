@@ -1,6 +1,7 @@
 """What can be checked of the GPU paths without a GPU."""
 
 import re
+from functools import partial
 from pathlib import Path
 
 import jax
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 import robustarray as ra
+from benchmarks.counting import counted
 from robustarray._backend import Backend, choice
 from tests.support import SCATTER, Target, assert_same_fit, name_of, shifted
 
@@ -56,3 +58,21 @@ def test_every_name_we_use_exists_in_cupy():
 
 def test_nothing_uses_the_clip_that_stalls_cupy():
     assert "xp.clip" not in portable_source()
+
+
+@pytest.mark.parametrize(
+    ("estimator", "option"),
+    [
+        (ra.mcd, "n_starts"),
+        (ra.stahel_donoho, "n_directions"),
+        (partial(ra.tclust, k=2), "n_starts"),
+    ],
+    ids=["mcd", "stahel_donoho", "tclust"],
+)
+def test_launches_and_stalls_do_not_grow_with_starts_or_members(estimator, option):
+    x = shifted(60)
+    few, many = (counted(partial(estimator, **{option: count}), x) for count in (250, 1500))
+    two, eight = (counted(partial(estimator, **{option: 250}), np.stack([x] * b)) for b in (2, 8))
+    for kind in ("operations", "stalls"):
+        assert 0 < many[kind] <= 1.3 * few[kind]  # other starts may take a few more steps
+        assert eight[kind] == two[kind]
