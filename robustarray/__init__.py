@@ -28,7 +28,7 @@ from robustarray.sensitivity import *  # noqa: F403
 from robustarray.smoothing import *  # noqa: F403
 from robustarray.univariate import *  # noqa: F403
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = ["FitWarning", "Status", "config", "datasets", "set_backend", "theory"]
 __all__ += cluster.__all__

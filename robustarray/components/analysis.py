@@ -135,7 +135,7 @@ def _axes(
 def _count(problem: Problem, axes: Axes, rule: float | str) -> int:
     be = problem.be
     if be.is_traced(be.constant(axes.values)):
-        raise ValueError("Under jit and vmap, n_components must be a whole number.")
+        raise ValueError("Under jit, vmap and grad, n_components must be a whole number.")
     spectra = be.to_host(be.constant(axes.values)).reshape(-1, axes.values.shape[-1])
     rows = _rows(problem)
     return min(problem.length - 1, max(count_by(rule, s, rows, problem.width) for s in spectra))

@@ -5,9 +5,10 @@ Sums are in the widest float, and are linear in the weights, which JAX may diffe
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
-from robustarray._backend import Array, Backend
+from robustarray._backend import Array, Backend, tree_map
 from robustarray.univariate.ordered import totals_before
 
 # Within runs this short, comparing all pairs beats merging.
@@ -92,17 +93,19 @@ def inversions(be: Backend, ranks: Array, weights: Array | None) -> Array:
     ranks = padded(ranks, length)
     mass = None if weights is None else padded(be.cast(weights, wide), 0)
 
-    def across_runs(values: Array) -> Array:
-        return be.copy(xp.reshape(values, (*batch, -1, run)).mT)
-
-    short, its_mass = across_runs(ranks), None if mass is None else across_runs(mass)
     is_later = (be.arange(run)[:, None] < be.arange(run))[..., None]
-    is_inverted = (short[..., :, None, :] > short[..., None, :, :]) & is_later
-    if its_mass is None:
-        total = be.cast(be.count(xp.reshape(is_inverted, (*batch, -1)))[..., 0], wide)
-    else:
-        smaller = xp.sum(be.cast(is_inverted, wide) * its_mass[..., None, :, :], axis=-2)
-        total = xp.sum(smaller * its_mass, axis=(-2, -1))
+
+    def within_runs(short: Array, mass: Array | None) -> Array:
+        short = be.copy(short)
+        is_inverted = (short[..., :, None, :] > short[..., None, :, :]) & is_later
+        if mass is None:
+            return be.cast(be.count(xp.reshape(is_inverted, (*batch, -1)))[..., 0], wide)
+        smaller = xp.sum(be.cast(is_inverted, wide) * mass[..., None, :, :], axis=-2)
+        return xp.sum(smaller * mass, axis=(-2, -1))
+
+    runs = tree_map(lambda values: xp.reshape(values, (*batch, -1, run)).mT, (ranks, mass))
+    each = math.prod(batch) * run * run * (2 if mass is None else 16)
+    total = be.blocks(within_runs, runs, axis=-1, item_bytes=each, combine=xp.add)
 
     ranks, places = 2 * ranks, be.cast(be.arange(ranks.shape[-1]), ranks.dtype)
     advances = xp.zeros_like(ranks)
