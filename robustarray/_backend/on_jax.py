@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from typing import Any, TypeVar
 
 import jax
@@ -26,11 +26,24 @@ MAX_SIZE_ELIMINATED_TOGETHER = 16
 MAX_SIZE_SORTED = 30_000
 # XLA's larger CPU buffers are mapped afresh on each use, which costs more than filling them.
 CPU_BLOCK_BYTES = 24 * 2**20
+# XLA's older CPU emitters compile our kernels in two thirds of the time, and run as fast.
+QUICK_COMPILATION = {"xla_cpu_use_fusion_emitters": False}
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2))
-def _compiled(backend: Backend, kernel: Any, options: Any, arrays: Any) -> Any:
+def _apply(backend: Backend, kernel: Any, options: Any, arrays: Any) -> Any:
     return kernel(backend, *arrays, **dict(options))
+
+
+@cache
+def _compiler(quick: bool) -> Any:
+    compiler = partial(jax.jit, compiler_options=QUICK_COMPILATION if quick else None)
+    if quick:
+        try:
+            compiler(lambda: 0).lower().compile()
+        except jax.errors.JaxRuntimeError:
+            # XLA promises nothing about its options.
+            return _compiler(False)
+    return compiler(_apply, static_argnums=(0, 1, 2))
 
 
 class JaxBackend(Backend):
@@ -65,9 +78,12 @@ class JaxBackend(Backend):
         return isinstance(value, jax.core.Tracer)
 
     def run(self, kernel: Callable[..., T], /, *arrays: Any, **options: Any) -> T:
+        # Only an outermost `jit` takes options. Within another, even a new array is traced.
+        nested = any(map(self.is_traced, [*tree_leaves(arrays), jnp.arange(1)]))
+        compiled = _compiler(not (self.on_gpu or nested))
         # GPUs otherwise multiply float32 matrices with ten-bit mantissas.
         with jax.default_matmul_precision("highest"):
-            result: T = _compiled(self, kernel, tuple(options.items()), arrays)
+            result: T = compiled(self, kernel, tuple(options.items()), arrays)
         return result
 
     def holding_float64(self) -> AbstractContextManager[None]:

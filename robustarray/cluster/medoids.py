@@ -19,7 +19,7 @@ from robustarray.cluster.partition import memberships, pose_clustering, settled_
 
 MAX_MEDOIDS = 200
 MAX_ROUNDS = 100
-SHORTLIST, NEIGHBOURS, LEADERS = 96, 30, 3
+SHORTLIST, NEIGHBOURS, LEADERS = 96, 60, 4
 
 
 @record

@@ -31,7 +31,13 @@ from robustarray.scatter.assembly import fit_fields, place, shape_of
 from robustarray.scatter.distances import Reference
 from robustarray.scatter.exact_fits import Solution, or_exact_fit
 from robustarray.scatter.fit import ScatterFit
-from robustarray.scatter.forward_walk import bivariate_scores, schedule_for, subset_of_size, walk
+from robustarray.scatter.forward_walk import (
+    bivariate_scores,
+    most_steps,
+    schedule_for,
+    subset_of_size,
+    walk,
+)
 
 MAX_COLUMNS = 200
 # Steps times rows: a search past this would take hours.
@@ -231,7 +237,7 @@ def _forward_search(
     )
     del rows
     # Every block of a batch must record as many steps, whether or not it had weights.
-    most = schedule_for(be, count, table.length, width + 1, block).steps
+    most = most_steps(table.length, width + 1, block)
     recorded = xp.take(path.moments, be.clamp(be.arange(most), 0, plan.steps - 1), axis=1)
     inflation = bessel(be, xp.sum(kept, axis=-1, keepdims=True))
     placed = place(be, table, final_frame, shape_of(be, final_frame, moments))

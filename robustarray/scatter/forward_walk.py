@@ -36,18 +36,25 @@ class Walk(NamedTuple):
     entered: Array  # (b, 1, n)
 
 
+def most_steps(length: int, first: int, block: int | None) -> int:
+    """Bound the steps of a table of this length, however many of its rows are present."""
+    if block is not None:
+        return -((first - length) // block) + 1
+    unit_steps = min(length, MAX_ROWS_FOR_UNIT_STEPS) - first
+    return max(unit_steps, BLOCKS * (length > MAX_ROWS_FOR_UNIT_STEPS)) + 1
+
+
 def schedule_for(be: Backend, count: Count, length: int, first: int, block: int | None) -> Schedule:
     """Plan enough steps for every member, each in blocks that suit its own count."""
+    most = most_steps(length, first, block)
     if block is not None:
-        return Schedule(first, block, -((first - length) // block) + 1, block)
+        return Schedule(first, block, most, block)
     widest = 1 if length <= MAX_ROWS_FOR_UNIT_STEPS else -(-length // BLOCKS)
     if isinstance(count, int):
         return schedule_for(be, count, length, first, widest)
     blocks = be.xp.where(count <= MAX_ROWS_FOR_UNIT_STEPS, 1, -(-count // BLOCKS))
-    most = max(min(length, MAX_ROWS_FOR_UNIT_STEPS) - first, BLOCKS * (widest > 1)) + 1
-    return Schedule(
-        first, blocks, be.known(be.xp.max(-((first - count) // blocks)) + 1, most), widest
-    )
+    needed = be.xp.max(-((first - count) // blocks)) + 1
+    return Schedule(first, blocks, be.known(needed, most), widest)
 
 
 def bivariate_scores(sample: Sample) -> Array:

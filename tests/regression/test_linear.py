@@ -146,7 +146,9 @@ def test_a_smaller_fit_names_the_columns_to_test():
     "estimator", [ra.m_regression, partial(ra.mm_regression, n_starts=20)], ids=["m", "mm"]
 )
 def test_derivatives_agree_with_refits(estimator):
-    sample = ra.theory.normal_sample(4096, 3)
+    # The refit of a median is noisy unless the step moves it past hundreds of rows.
+    n, share = (2**16, 0.01) if estimator is ra.m_regression else (2**12, 1e-4)
+    sample = ra.theory.normal_sample(n, 3)
     sample[:, 2] = sample[:, 0] + np.exp(sample[:, 2] / 3) + 0.3 * sample[:, 1] ** 2
     at = np.array([[1.0, -1.0, 2.9], [2.0, 0.5, 1.8], [-1.0, 1.0, 30.0]])
 
@@ -154,12 +156,9 @@ def test_derivatives_agree_with_refits(estimator):
         fit = estimator(rows[..., :2], rows[..., 2], weights=weights)
         return fit.coef, fit.intercept, fit.scale
 
-    ours, share = (
-        ra.influence(statistic, sample, at),
-        1e-4 if estimator is not ra.m_regression else 0.01,
-    )
-    rows, weights = np.vstack([sample, at]), np.r_[np.full(4096, 1 / 4096), 0, 0, 0]
-    refits = [statistic(rows, (1 - e) * weights + e * np.eye(4099)[-3:]) for e in (1e-12, share)]
+    ours = ra.influence(statistic, sample, at)
+    rows, weights = np.vstack([sample, at]), np.r_[np.full(n, 1 / n), 0, 0, 0]
+    refits = [statistic(rows, (1 - e) * weights + e * np.eye(3, n + 3, n)) for e in (1e-12, share)]
     for found, before, after, tolerance in zip(ours, *refits, (0.05, 0.05, 0.15), strict=True):
         assert_allclose(found, (after - before) / share, atol=tolerance * np.abs(found).max())
 

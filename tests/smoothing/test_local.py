@@ -29,7 +29,7 @@ def one_at_a_time(x, y, weights, targets, span, degree):
     return fits
 
 
-@pytest.mark.parametrize(("name", "x", "y"), curves(), ids=["uneven", "tied"])
+@pytest.mark.parametrize(("name", "x", "y"), [*curves()], ids=["uneven", "tied"])
 def test_it_matches_r(name, x, y):
     fits = {
         "lowess": ra.loess(x, y, span=0.2),
