@@ -18,6 +18,10 @@ LIBRARIES = ("pandas", "polars", "pyarrow")
 MAX_LINES, MAX_COLUMNS = 40, 8
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def _cell(value: Any) -> str:
     if isinstance(value, Integral) and not isinstance(value, bool):
         return f"{int(value):,}"

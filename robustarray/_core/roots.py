@@ -27,9 +27,12 @@ def falling_root(be: Backend, equation: Equation, start: Array, last_step: float
     def step(state: tuple[Array, ...]) -> tuple[Any, Array]:
         point, low, high, reach, active = state
         value, descent = equation(point)
+        move = value / descent
+        if be.certainly(xp.all(active & (xp.abs(value) < tolerance * descent))):
+            return (point + move, low, high, reach, ~active), be.asarray(False)
         low, high = xp.where(value > 0, point, low), xp.where(value < 0, point, high)
         binds = xp.abs(value) >= reach * descent
-        move = xp.where(binds, xp.sign(value) * reach, value / descent)
+        move = xp.where(binds, xp.sign(value) * reach, move)
         trial = point + move
         small = xp.abs(move) <= tolerance
         trial = xp.where(small | ((low < trial) & (trial < high)), trial, (low + high) / 2)

@@ -9,7 +9,7 @@ from robustarray._core.frame import search_noise
 from robustarray._core.rho import bisquare_room, limits_for_breakdown
 from robustarray._core.rows import Ellipsoids, Rows
 from robustarray._core.sample import Sample, log_m_scale
-from robustarray._core.search import Stage, descend
+from robustarray._core.search import Stage, descent
 
 # Solutions with and without a cluster can be close, so different ones are kept to the last sample.
 SCALE_STAGES = (
@@ -20,6 +20,8 @@ SCALE_STAGES = (
 )
 # Each scale starts from the one before, so its error falls as the fit settles.
 LAST_STEP = 0.003
+# In the log of the volume. The winner is converged afterwards.
+LEAST_FALL = 5e-5
 
 
 def reweigh(be: Backend, rows: Rows, squared: Array, share: Array, start: Array) -> Any:
@@ -47,4 +49,5 @@ def descend_scale(
     volume = rows.log_volume(fits.whitener)
     usual = float(limits_for_breakdown(width, breakdown)[width])
     start = xp.log(xp.full_like(volume[..., None], 2 * usual))
-    return descend(be, step, fits, (fits._replace(objective=volume), start), steps)
+    memory = fits._replace(objective=volume), start
+    return descent(be, step, fits, memory, steps, least_fall=LEAST_FALL)[0]

@@ -88,12 +88,13 @@ def descent(
     memory: Any,
     limit: int,
     least_gain: Array | None = None,
+    least_fall: float = 0.0,
 ) -> tuple[C, Array]:
     """Step each candidate until its objective fails to fall. Give its best, and if it still falls.
 
     ``step(candidates, memory)`` returns both anew. The first step is always taken, since the
-    start's objective may come from other rows. `least_gain` is the share of the objective that a
-    step must gain for there to be another.
+    start's objective may come from other rows. For there to be another, a step must gain the share
+    `least_gain` of the objective, and the amount `least_fall`.
     """
     xp = be.xp
 
@@ -105,6 +106,8 @@ def descent(
             new = choose(be, active, new, old)
         if least_gain is not None:
             active = active & (old.objective - new.objective > least_gain * xp.abs(new.objective))
+        if least_fall:
+            active = active & (old.objective - new.objective > least_fall)
         return (new, memory, active), xp.any(active)
 
     unknown = xp.full_like(start.objective, xp.inf)

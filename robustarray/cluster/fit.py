@@ -8,7 +8,7 @@ import numpy as np
 
 from robustarray._backend import Array, Backend, record, static_field
 from robustarray._core.inputs import column_labels
-from robustarray._core.presentation import Listing
+from robustarray._core.presentation import Listing, counted
 from robustarray._core.result import Result
 from robustarray.cluster.dissimilarity import exact_distances
 from robustarray.scatter.distances import nan_where_incomplete
@@ -48,9 +48,8 @@ class ClusterFit(Result):
         return self._backend.run(_predict, rows, self.centers, metric=self.metric)
 
     def _size(self) -> str:
-        return (
-            f"{self.labels.shape[-1]:,} rows x {self.centers.shape[-1]} columns, {self.k} clusters"
-        )
+        columns = counted(self.centers.shape[-1], "column")
+        return f"{self.labels.shape[-1]:,} rows x {columns}, {counted(self.k, 'cluster')}"
 
     def _notes(self) -> list[str]:
         return [] if self.batch_shape else [f"Objective: {self.objective:.8g}"]

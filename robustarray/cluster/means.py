@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 
 from robustarray._backend import Array, Backend
 from robustarray._core.driver import Estimator, solve
-from robustarray._core.frame import framed, round_frame
+from robustarray._core.frame import Frame, far_limit, framed, framed_for_search, round_frame
+from robustarray._core.order import trim
 from robustarray._core.rows import Rows
 from robustarray._core.search import Draws, Stage, descent, draw_search, staged_search
-from robustarray._core.table import Table, as_float
+from robustarray._core.status import Status
+from robustarray._core.table import Table, as_float, sample_rows
 from robustarray.cluster.fit import ClusterFit
 from robustarray.cluster.partition import memberships, pose_clustering, settled_partition
 
@@ -18,6 +20,8 @@ STAGES = (Stage(1, 6, 3, same_within=1e-5), Stage(2, 8, 1), Stage(3, 20, 1, beyo
 MAX_STEPS = 1000
 # Among many rows, some always cross. Steps then end when one gains this share of the objective.
 MAX_ROWS_SETTLED_EXACTLY, LEAST_GAIN = 5000, 1e-5
+# With heavy tails a few rows make most of the objective, so every sample gets the farthest.
+FAR_ROWS = 100
 
 
 class Centres(NamedTuple):
@@ -62,6 +66,7 @@ def _seeds(be: Backend, k: int, rows: Rows, keys: Array) -> Centres:
     """Draw each next seed with a chance in proportion to its squared distance from the others."""
     xp, sample = be.xp, rows.table
     z = sample.columns[:, 1:, :]
+    keys = xp.concat([keys, 1 - keys[..., : sample.length - keys.shape[-1]]], axis=-1)
     # The largest of weight over an exponential variable is such a draw.
     luck = sample.weigh(-1 / xp.log(be.clamp(keys, 1e-9, 1 - 1e-7)))
     squares = be.squared_norms(z)[:, None, :]
@@ -108,10 +113,43 @@ def _lloyd(
     return descent(be, step, start, None, steps, least_gain)
 
 
+def _farthest(be: Backend, table: Table, frame: Frame, rows: Rows) -> Table:
+    """Take the `FAR_ROWS` present rows that are farthest from the medians, for the search."""
+    xp, size = be.xp, min(FAR_ROWS, table.length)
+    nearness = 1 / be.squared_norms(rows.table.columns)[:, None, :]
+    if table.weights is not None:
+        nearness = xp.where(table.weights > 0, nearness, 2.0)
+    index = be.positions(trim(be, nearness, size, None) > 0, size)
+    weights = None if table.weights is None else be.gather(table.weights, index)
+    return framed_for_search(be, frame, Table(be.take_rows(table.columns, index), weights, size))
+
+
+def _with_farthest(be: Backend, table: Table, far: Table, sample: Table) -> Rows:
+    """Replace the far rows that a sample drew by all of them, at their true share of its weight."""
+    xp = be.xp
+    if table.length <= sample.length:
+        return Rows(be, sample)
+    own = be.squared_norms(far.columns)[:, None, :]
+    share = sample.length / as_float(be, table.count, own)
+    edge = xp.where(share < 1, xp.min(own, axis=-1, keepdims=True), xp.inf)
+    columns, weights, edge = (
+        xp.repeat(part, sample.columns.shape[0] // own.shape[0], axis=0)
+        for part in (far.columns, far.weigh(be.cast(own > edge, own.dtype) * share), edge)
+    )
+    kept = sample.weigh(be.cast(be.squared_norms(sample.columns)[:, None, :] <= edge, own.dtype))
+    columns, weights = (
+        xp.concat(parts, axis=-1) for parts in ([sample.columns, columns], [kept, weights])
+    )
+    return Rows(be, Table(columns, weights, sample.count))
+
+
 def _kmeans(be: Backend, table: Table, draws: Draws, *, k: int) -> ClusterFit:
     xp, dtype = be.xp, table.columns.dtype
     least_gain = be.asarray(LEAST_GAIN, xp.float32)
-    frame, found = staged_search(
+    frame = round_frame(be, table, sample_rows(be, table, draws.offsets[1]))
+    rows, origin, unit = Rows(be, framed(be, frame, table)), frame.centre.mT, frame.scale.mT
+    far = _farthest(be, table, frame, rows)
+    _, found = staged_search(
         be,
         table,
         draws,
@@ -119,10 +157,9 @@ def _kmeans(be: Backend, table: Table, draws: Draws, *, k: int) -> ClusterFit:
         random_starts=partial(_seeds, be, k),
         other_starts=None,
         improve=lambda rows, centres, steps: _lloyd(be, rows, centres, steps, least_gain)[0],
-        framing=round_frame,
-        prepare=lambda be, sample, _: Rows(be, sample),
+        framing=lambda *_: frame,
+        prepare=lambda be, sample, _: _with_farthest(be, table, far, sample),
     )
-    rows, origin, unit = Rows(be, framed(be, frame, table)), frame.centre.mT, frame.scale.mT
     is_long = xp.reshape(be.asarray(table.count) > MAX_ROWS_SETTLED_EXACTLY, (-1, 1))
 
     def settle(centres: Array) -> tuple[Array, Array]:
@@ -131,6 +168,12 @@ def _kmeans(be: Backend, table: Table, draws: Draws, *, k: int) -> ClusterFit:
         return origin + unit * last.places[:, 0, ...], moving[:, 0]
 
     centres = origin + unit * be.cast(found.places[:, 0, ...], dtype)
-    return ClusterFit(
-        **settled_partition(be, table, centres, "euclidean", 2, settle), method="kmeans"
+    fields = settled_partition(be, table, centres, "euclidean", 2, settle)
+    reach = xp.maximum(
+        xp.max(xp.abs(fields["centers"] - origin) / unit, axis=(1, 2)),
+        xp.sqrt(fields["objective"]) / unit[:, 0, 0],
     )
+    # The frame has clipped such a row, so no center can follow it.
+    clipped = reach > far_limit(be, dtype) / 4
+    fields["status"] = xp.where(clipped, int(Status.OUT_OF_RANGE), fields["status"])
+    return ClusterFit(**fields, method="kmeans")

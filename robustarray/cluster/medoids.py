@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -238,7 +239,7 @@ def _improved(be: Backend, sample: Table, medoids: Array, metric: str, thorough:
                 item_bytes=4 * quick.row_bytes(),
                 label="Swapping",
             )
-        order = xp.argsort(xp.where(weights > 0, merit, xp.inf), axis=-1, stable=True)
+        order = be.order(xp.where(weights > 0, merit, xp.inf), stable=True)[0]
         listed = xp.reshape(order[..., :length], (members, 1, -1))
         pool = xp.concat([medoids, be.take_rows(z, listed)], axis=-1)
         usable = xp.concat([itself >= 0, be.gather(weights, listed) > 0], axis=-1)
@@ -260,6 +261,12 @@ def _positions(be: Backend, table: Table, rows: Array) -> Array:
     return be.blocks(find, (rows,), axis=-1, item_bytes=be.nbytes(table.columns[:, 0, :]))
 
 
+def _narrowed(be: Backend, values: Any) -> Any:
+    if isinstance(values, int) or not be.xp.isdtype(values.dtype, "real floating"):
+        return values
+    return be.cast(be.clamp(values, -1e15, 1e15), be.xp.float32)
+
+
 def _pam(be: Backend, table: Table, draws: MedoidDraws, *, k: int, metric: str) -> MedoidFit:
     xp = be.xp
     small, sample = sample_rows(be, table, draws.small), sample_rows(be, table, draws.large)
@@ -275,12 +282,14 @@ def _pam(be: Backend, table: Table, draws: MedoidDraws, *, k: int, metric: str) 
     pool = _starts(be, scored(small, repeated(frame, starts)), draws.firsts, k, metric)
     if large.length > small.length:
         count = min(LEADERS, starts)
-        leaders = _improved(
-            be, repeated(large, count), _leading(be, large, pool, count, k, metric), metric, False
-        )
-        pool = xp.reshape(leaders.mT, (-1, count * k, table.width)).mT
+        leaders = repeated(large, count), _leading(be, large, pool, count, k, metric)
+        # Choosing among them needs few digits, and float32 halves the time.
+        rough, medoids = tree_map(partial(_narrowed, be), leaders)
+        medoids = be.cast(_improved(be, rough, medoids, metric, False), pool.dtype)
+        pool = xp.reshape(medoids.mT, (-1, count * k, table.width)).mT
     medoids = _leading(be, large, pool, 1, k, metric)
     if large.length > small.length:
+        medoids = be.take_rows(large.columns, _positions(be, large, medoids))
         medoids = _improved(be, large, medoids, metric, True)
     centres = be.take_rows(sample.columns, _positions(be, large, medoids)).mT
     at_rest = xp.zeros_like(centres[:, 0, 0]) > 0

@@ -11,7 +11,7 @@ from robustarray._backend import Array, Backend, record
 from robustarray._core.calibration import chi2_quantile
 from robustarray._core.driver import blank_failures
 from robustarray._core.inputs import column_labels, convert
-from robustarray._core.presentation import Listing
+from robustarray._core.presentation import Listing, counted
 from robustarray._core.result import Result
 from robustarray._core.spectra import with_stable_signs
 from robustarray._core.status import Status, first_problem
@@ -104,7 +104,8 @@ class PCAFit(Result):
 
     def _size(self) -> str:
         rows, width = self.scores.shape[-2], self.location.shape[-1]
-        return f"{rows:,} rows x {width:,} columns, {self.n_components} components"
+        components = counted(self.n_components, "component")
+        return f"{rows:,} rows x {counted(width, 'column')}, {components}"
 
     def _notes(self) -> list[str]:
         counts = (f"{np.count_nonzero(self.kinds == kind):,} {kind.title}" for kind in RowKind)

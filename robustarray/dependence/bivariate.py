@@ -68,7 +68,8 @@ def association(
     Parameters
     ----------
     x, y : arrays of shape (..., n)
-        Leading axes broadcast. Each column of a data frame is one variable.
+        Leading axes broadcast. Each column of a data frame is one variable, and so is each
+        of an (n, p) array beside n values.
     measure : {"spearman", "kendall", "quadrant", "huber", "pearson"}
         Ties get mid-ranks, and Kendall's is tau-b. "huber" is the correlation of `m_scatter`.
     consistent : bool
@@ -84,17 +85,22 @@ def association(
     """
     be = choose_backend(backend, x, y, weights)
 
-    def variables(data: Any, name: str) -> Array:
-        _, values, names = convert(data, be, name)
-        if values.ndim == 2 and (names or values.shape[1] == 1):
-            return values[:, 0] if values.shape[1] == 1 else values.mT
-        return values
+    given = convert(x, be, "x"), convert(y, be, "y")
 
-    first = variables(x, "x")
+    def variables(own: Input, other: Input) -> Array:
+        shape, others = own.values.shape, other.values.shape
+        if len(shape) != 2:
+            return own.values
+        if shape[1] == 1:
+            return own.values[:, 0]
+        is_table = own.columns or (others in ((shape[0],), (shape[0], 1)) and shape[0] != shape[1])
+        return own.values.mT if is_table else own.values
+
+    first, second = variables(*given), variables(*given[::-1])
     rows = Input(be, first[..., None] if first.ndim else first, None)
     problem = pose(rows, weights, nan_policy, backend, spare_rows=None, max_columns=1, min_rows=2)
     return solve(
-        attach(problem, "y", variables(y, "y")),
+        attach(problem, "y", second),
         Estimator(
             _association, "robustarray.dependence.derivatives:association", takes_settings=True
         ),

@@ -50,6 +50,7 @@ class Axes(NamedTuple):
     weights: Array  # (b, p, p)
     scores: Array  # (b, p, n)
     order: Array  # (b, p)
+    covariance: Array | None = None  # (b, p, p): the columns', if the mixtures are uncorrelated
 
 
 class Search(NamedTuple):
@@ -142,6 +143,13 @@ def _swept(
         xp.stack([xp.cos(angles), xp.sin(angles)], axis=-1), (members, angles.shape[0], 2)
     )
 
+    if axes.covariance is not None:
+        # Earlier turns may have all but cancelled the weights, which would distort the angles.
+        side, value, hint = state
+        spread = xp.sqrt(xp.abs(side.weights @ axes.covariance @ side.weights.mT))
+        spread = xp.where(spread > 0, spread, 1.0)
+        state = Side(side.weights / spread, side.score / spread), value, hint
+
     def turn(step: Any, state: tuple[Side, Array, Any]) -> tuple[Side, Array, Any]:
         side, value, hint = state
         j = axes.order[:, step][:, None]
@@ -173,7 +181,8 @@ def _uncorrelated(be: Backend, table: Table, axes: Axes) -> Axes:
     moments, noise = fading_moments(be, table._replace(columns=u)), search_noise(be, u)
     whitener = factorise(be, moments, noise).whitener
     weights = xp.where(flat_axes(be, moments, whitener, noise).mT, 0.0, whitener[:, 0, 1:, 1:])
-    return Axes(weights, mixed(be, weights, axes.scores), axes.order)
+    covariance = moments[:, 0, 1:, 1:] - moments[:, 0, 1:, :1] * moments[:, 0, :1, 1:]
+    return Axes(weights, mixed(be, weights, axes.scores), axes.order, covariance)
 
 
 def _first_columns(
@@ -211,6 +220,7 @@ def grid_search(be: Backend, table: Table, x: Array, y: Array, grid: Grid) -> tu
         return judge_against(be, grid.measure, table._replace(columns=score))
 
     fixed_judge = against(y) if y.shape[1] == 1 else None
+    alternates = min(x.shape[1], y.shape[1]) > 1
 
     def phase(
         start: Search, both: Any, angles: Array, shrinkage: float, cycles: Array, patience: int
@@ -232,7 +242,7 @@ def grid_search(be: Backend, table: Table, x: Array, y: Array, grid: Grid) -> tu
                 active = active & (new.value > old.value + LEAST_GAIN)
                 return (new, active), xp.any(active)
 
-            rounds = MAX_ALTERNATIONS if min(x.shape[1], y.shape[1]) > 1 else 1
+            rounds = MAX_ALTERNATIONS if alternates else 1
             after = be.repeat(alternate, (before, left > 0), rounds)[0]
             idle = xp.where(after.value > before.value + LEAST_GAIN, 0, idle + 1)
             left = xp.where(idle < patience, left - 1, 0)
@@ -247,7 +257,9 @@ def grid_search(be: Backend, table: Table, x: Array, y: Array, grid: Grid) -> tu
     is_smooth = xp.reshape(be.asarray(table.count), (-1, 1)) > (
         0 if grid.measure == "huber" else SMOOTH_FROM_ROWS
     )
-    cycles = xp.where(is_smooth, be.asarray(min(grid.n_cycles, CYCLES_IF_SMOOTH)), grid.n_cycles)
+    # Alternation crawls between two pairs that are nearly as strong, and needs every cycle.
+    few = grid.n_cycles if alternates else min(grid.n_cycles, CYCLES_IF_SMOOTH)
+    cycles = xp.where(is_smooth, be.asarray(few), grid.n_cycles)
     found = phase(found, both, (steps / grid.n_angles - 0.5) * math.pi, 0.5, cycles, PATIENCE)
 
     half = 2 * math.ceil(grid.n_angles / 5)

@@ -15,6 +15,8 @@ from robustarray.scatter.huber import huber_constants, scatter_about
 
 # A row's pull has long stopped changing this far out, and its products would lose digits.
 FAR, FAR_IN_FLOAT32 = 1e4, 100.0
+# A mixture this many of its own steps behind the strongest will not overtake it.
+CATCHING_UP = 10
 
 
 class Plane(NamedTuple):
@@ -65,7 +67,7 @@ def huber_planes(
     """Fit the scores ``mix (b, k, m) @ columns`` against y, the last of m + 1 standard columns.
 
     Also gives the rows' weights ``(b, k, n)``, one row of which can `start` a like fit, and
-    whether each fit still moves.
+    whether each fit still moves. Only those that may end the strongest are converged.
     """
     xp, z, (members, count, size) = be.xp, table.columns, mix.shape
     u = within_reach(be, z)
@@ -89,12 +91,15 @@ def huber_planes(
         weights = cutoff / xp.maximum(squared, cutoff)
         new = fit_to(weights)
         value = new.correlation(be)
-        moving = xp.abs(value - old.correlation(be)) > tolerance
-        moving |= (
-            xp.abs(new.xx - old.xx) + xp.abs(new.yy - old.yy) > 100 * tolerance * (new.xx + new.yy)
-        )[..., 0]
+        change = xp.maximum(
+            xp.abs(value - old.correlation(be)),
+            ((xp.abs(new.xx - old.xx) + xp.abs(new.yy - old.yy)) / (new.xx + new.yy))[..., 0] / 100,
+        )
+        size = xp.abs(value)
+        lead = xp.max(xp.where(xp.isnan(size), 0.0, size), axis=-1, keepdims=True)
+        moving = change > xp.maximum((lead - size) / CATCHING_UP, tolerance)
         # On an exact line, only rounding is left to move.
-        moving &= 1 - xp.abs(value) > 100 * float(xp.finfo(z.dtype).eps)
+        moving &= 1 - size > 100 * float(xp.finfo(z.dtype).eps)
         return (new, weights, moving), xp.any(moving)
 
     start = (

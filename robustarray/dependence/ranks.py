@@ -54,6 +54,9 @@ def run_starts(be: Backend, is_new: Array) -> Array:
 def mid_ranks(be: Backend, rows: Sorted) -> Array:
     """Give, in order, the weight below each value and half of that at it, less half of all."""
     xp, length = be.xp, rows.is_new.shape[-1]
+    if rows.weights is None and be.certainly(xp.all(rows.is_new)):
+        plain = be.cast(be.arange(length), be.default_float) - (length - 1) / 2
+        return xp.broadcast_to(plain, rows.is_new.shape)
     first = run_starts(be, rows.is_new)
     is_last = xp.concat([rows.is_new[..., 1:], rows.is_new[..., :1]], axis=-1)
     after = xp.flip(run_starts(be, xp.flip(is_last, axis=-1)), axis=-1)

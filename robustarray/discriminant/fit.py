@@ -10,7 +10,7 @@ import numpy as np
 from robustarray._backend import Array, Backend, record, static_field
 from robustarray._core.driver import blank_failures
 from robustarray._core.inputs import column_labels
-from robustarray._core.presentation import Listing
+from robustarray._core.presentation import Listing, counted
 from robustarray._core.result import Result
 from robustarray._core.status import Status
 from robustarray.cluster.trimmed_fit import Normals, log_densities, normal_distances
@@ -76,7 +76,7 @@ class DiscriminantFit(Result):
 
     def _size(self) -> str:
         rows, width = self.distances.shape[-1], self.centers.shape[-1]
-        return f"{rows:,} rows x {width} columns, {len(self.classes)} classes"
+        return f"{rows:,} rows x {counted(width, 'column')}, {len(self.classes)} classes"
 
     def _notes(self) -> list[str]:
         return [f"Fitted rows given to another class: {np.mean(self.objective):.1%}"]

@@ -72,7 +72,9 @@ def _poisson(be: Backend, tuning: float, predictor: Array, y: Array) -> Fitted:
         return be.when(xp.any(last >= 0), partial_moments, (nothing,) * 3, cheap=True)
 
     moments = _moments(tuning, [end(-1), end(1)])
-    moments = moments._replace(psi=moments.psi * (root / spread))
+    # At the normal these two agree, and a row's curvature is their gap times its huge mean.
+    psi_r = xp.where(mean > capped, moments.inside, moments.psi_r)
+    moments = moments._replace(psi=moments.psi * (root / spread), psi_r=psi_r)
     return Fitted(mean, (y - mean) / spread, spread, 1 + nothing, moments)
 
 

@@ -11,7 +11,7 @@ from robustarray._backend import Array, Backend, record, static_field
 from robustarray._core import options
 from robustarray._core.calibration import REWEIGHTING_LEVEL, chi2_quantile
 from robustarray._core.inputs import column_labels
-from robustarray._core.presentation import Listing
+from robustarray._core.presentation import Listing, counted
 from robustarray._core.result import Result
 from robustarray._core.status import Status
 
@@ -56,11 +56,17 @@ class RegressionFit(Result):
 
     @property
     def standard_errors(self) -> Array:
-        return self._backend.xp.sqrt(self._backend.diagonal(self.covariance)[..., 1:])
+        return self._errors[..., 1:]
 
     @property
     def intercept_standard_error(self) -> Array:
-        return self._backend.xp.sqrt(self.covariance[..., 0, 0])
+        return self._errors[..., 0]
+
+    @property
+    def _errors(self) -> Array:
+        # Where a coefficient runs off to infinity, rounding can leave its variance negative.
+        xp, variances = self._backend.xp, self._backend.diagonal(self.covariance)
+        return xp.sqrt(xp.where(variances < 0, xp.inf, variances))
 
     def predict(self, x: Any) -> Array:
         """Give the fitted values of new rows ``(..., m, p)``."""
@@ -111,7 +117,7 @@ class RegressionFit(Result):
         )
 
     def _size(self) -> str:
-        return f"{self.residuals.shape[-1]:,} rows x {self.coef.shape[-1]} columns"
+        return f"{self.residuals.shape[-1]:,} rows x {counted(self.coef.shape[-1], 'column')}"
 
     def _notes(self) -> list[str]:
         flagged = self.outliers() if self.weights is None else self.outliers()[self.weights > 0]
@@ -130,7 +136,7 @@ class RegressionFit(Result):
         shown = slice(int(not self.fit_intercept), None)
         terms = ("intercept", *column_labels(self.columns, len(self.coef)))[shown]
         estimates = np.append(self.intercept, self.coef)[shown]
-        errors = np.sqrt(self.covariance.diagonal())[shown]
+        errors = self._errors[shown]
         with np.errstate(all="ignore"):
             ratios = estimates / errors
         reach = special.stdtrit(self._freedom(), 0.975) * errors

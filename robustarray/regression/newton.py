@@ -36,6 +36,7 @@ class _State(NamedTuple):
     pace: Array  # the part of that which it may
     length: Array  # of the step from `accepted` to `trial`
     by_newton: Array
+    near: Array  # the length below which Newton's step is tried
     inverse: Array
     moving: Array
 
@@ -72,7 +73,7 @@ def find_root(
             swings = (gap * old.gap < 0) & (xp.abs(gap) > 0.6 * xp.abs(old.gap)) & old.by_newton
             pace = be.clamp(xp.where(swings, pace / 2, pace * 1.05), 0.01, 1.0)
             scale = scale - (1 - pace) * (scale - old.scale)
-        bold = old.length < NEAR
+        bold = old.length < old.near
 
         def weighed(predictor: Array, weights: Array | None, *own: Array) -> tuple[Array, Array]:
             score, weight, slope = terms(predictor, scale, *own)
@@ -101,6 +102,8 @@ def find_root(
         settled = (length <= tolerance + rounding) & (
             xp.abs(gap) <= 10 * tolerance + rounding * unit / scale
         )
+        # Newton's steps can go back and forth for ever, so each that does not shrink costs trust.
+        circling = bold & (failed | (length > xp.where(old.by_newton, 0.9 * old.length, old.near)))
         new = _State(
             xp.where(failed, accepted, old.trial + move),
             accepted,
@@ -109,6 +112,7 @@ def find_root(
             pace,
             xp.where(failed, xp.inf, length),
             bold & ~failed,
+            xp.where(circling, old.near / 2, old.near),
             inverse,
             old.moving & (failed | ~settled),
         )
@@ -119,6 +123,8 @@ def find_root(
     first, size = xp.full_like(start.scale, 0.99 * NEAR if is_near else xp.inf), table.width
     unknown = xp.zeros((start.scale.shape[0], size, size), dtype=first.dtype, device=be.device)
     here, ones = start.coefficients, xp.ones_like(first)
-    state = _State(here, here, start.scale, 0 * ones, ones, first, ones < 0, unknown, ones > 0)
+    state = _State(
+        here, here, start.scale, 0 * ones, ones, first, ones < 0, NEAR * ones, unknown, ones > 0
+    )
     found = be.repeat(step, state, limit, "Refining")
     return Root(found.trial, found.scale, found.moving)

@@ -10,7 +10,7 @@ from robustarray._backend import Array, Backend, record
 from robustarray._core import options
 from robustarray._core.inputs import column_labels
 from robustarray._core.multiplicity import CONTROLS, rejections
-from robustarray._core.presentation import Listing
+from robustarray._core.presentation import Listing, counted
 from robustarray._core.result import Result
 from robustarray._core.status import Status
 from robustarray.scatter.distances import (
@@ -142,7 +142,7 @@ class ScatterFit(Result):
         )
 
     def _size(self) -> str:
-        return f"{self.distances.shape[-1]:,} rows x {self.location.shape[-1]} columns"
+        return f"{self.distances.shape[-1]:,} rows x {counted(self.location.shape[-1], 'column')}"
 
     def _flags_title(self) -> str:
         return "Outliers at alpha = 0.025"

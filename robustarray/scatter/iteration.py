@@ -9,6 +9,8 @@ from robustarray._backend import Array, Backend
 from robustarray._core.rows import Ellipsoids, Rows, factorise
 
 MAX_STEPS = 1000
+# Leaps begin at this squared size of a whitened step. Both keep the scatter positive definite.
+NEAR, LONGEST_LEAP = 1e-3, 8.0
 
 
 class Iterate(NamedTuple):
@@ -27,21 +29,35 @@ def settle(
     memory: Any,
     update: Callable[[Array, Ellipsoids, Any], tuple[Array, Array, Any]],
 ) -> Iterate:
-    """Repeat ``moments, mass, memory = update(squared distances, fit, memory)`` to its limit."""
+    """Repeat ``moments, mass, memory = update(squared distances, fit, memory)`` to its limit.
+
+    Once the steps are short and shrinking, each leaps to where the last two point (Anderson, 1965).
+    """
     xp = be.xp
     tolerance = 3e-5 if noise.dtype == xp.float32 else 1e-10
 
-    def step(old: Iterate) -> tuple[Iterate, Array]:
-        moments, mass, memory = update(
-            rows.squared_distances(old.fit.whitener), old.fit, old.memory
-        )
-        fit = factorise(be, moments, noise)
-        shift = fit.whitener @ (moments - old.moments) @ fit.whitener.mT
+    def inner(first: Array, second: Array) -> Array:
+        return xp.sum(first * second, axis=(-2, -1), keepdims=True)
+
+    def step(state: tuple[Iterate, Array, Array, Array]) -> tuple[Any, Array]:
+        old, last_moments, last_shift, last_size = state
+        whitener = old.fit.whitener
+        moments, mass, memory = update(rows.squared_distances(whitener), old.fit, old.memory)
+        shift = whitener @ (moments - old.moments) @ whitener.mT
         # Rounding in the moments, magnified by the whitener, is no sign of movement.
-        extent = xp.abs(fit.whitener) @ xp.sqrt(be.diagonal(moments))[..., None]
-        moving = xp.any(xp.abs(shift) > tolerance * (1 + extent * extent.mT / 8), axis=(-2, -1))
-        return Iterate(moments, fit, mass, memory, moving), xp.any(moving)
+        extent = xp.abs(whitener) @ xp.sqrt(be.diagonal(moments))[..., None]
+        shift = xp.where(xp.abs(shift) > tolerance * (1 + extent * extent.mT / 8), shift, 0.0)
+        size, turn = inner(shift, shift), shift - last_shift
+        leap = be.clamp(-inner(shift, turn) / inner(turn, turn), -0.5, LONGEST_LEAP)
+        ahead = xp.where(
+            (size < last_size) & (last_size < NEAR),
+            moments + leap * (moments - last_moments),
+            moments,
+        )
+        new = Iterate(ahead, factorise(be, ahead, noise), mass, memory, size[..., 0, 0] > 0)
+        return (new, moments, shift, size), xp.any(new.moving)
 
     fit = factorise(be, moments, noise)
     start = Iterate(moments, fit, rows.table.columns[:, :1, :], memory, fit.objective < xp.inf)
-    return be.repeat(step, start, MAX_STEPS, "Refining")
+    first = start, moments, moments, xp.ones_like(moments[..., :1, :1])
+    return be.repeat(step, first, MAX_STEPS, "Refining")[0]

@@ -30,10 +30,9 @@ def in_order(sample: Sample) -> Ordered:
     be, values, weights = sample.be, sample.fixed(sample.values), sample.weights
     if weights is None:
         return Ordered(be.sort(values), None, None)
-    values = be.xp.where(weights > 0, values, be.xp.inf)
-    order = be.xp.argsort(values, axis=-1, stable=False)
+    order, values = be.order(be.xp.where(weights > 0, values, be.xp.inf))
     weights = be.gather(weights, order)
-    return Ordered(be.gather(values, order), weights, totals_before(be, weights))
+    return Ordered(values, weights, totals_before(be, weights))
 
 
 def windows(be: Backend, ordered: Ordered, mass: Array | int) -> tuple[Array, Array]:

@@ -96,6 +96,8 @@ def reduce_axis(
             slices,
             axis=0,
             item_bytes=8 * length * be.itemsize(values),
+            # Selection by weight takes many small steps, which several slices should share.
+            nested=weights is not None,
             label="Estimating",
         )
     if not be.is_traced(status) and (codes := be.to_host(status)).any():

@@ -171,3 +171,21 @@ def test_outliers_within_clusters_come_from_each_clusters_own_fit(eager):
     )
     assert_array_equal(flags[y == 1], ra.classical(x[y == 1]).outliers())
     assert np.isnan(distances[:3]).all()
+
+
+def test_kmeans_gives_far_rows_that_no_sample_holds_their_own_clusters():
+    x = np.random.default_rng(0).normal(size=(60_000, 3))
+    x[:30_000] += 8
+    x[7, 0], x[40_000, 1] = 1000, -700
+    assert_array_equal(ra.kmeans(x, 4).sizes, [29_999, 29_999, 1, 1])
+    x[7, 0] = 1e120
+    with pytest.raises(ValueError, match="too large"):
+        ra.kmeans(x, 4)
+
+
+def test_kmeans_on_a_long_padded_table(eager):
+    x = np.random.default_rng(0).pareto(1.5, (2, 900, 2))
+    counts = (800, 200)
+    fits = eager.run(ra.kmeans, x, weights=1.0 * (np.arange(900) < np.c_[[*counts]]), k=4)
+    for member, count in enumerate(counts):
+        assert_allclose(fits.centers[member], ra.kmeans(x[member, :count], 4).centers)

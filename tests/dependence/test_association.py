@@ -58,6 +58,7 @@ def test_consistency_frames_and_constants(measure):
     assert_allclose(ra.association(x, y, measure=measure, consistent=True).value, 0.6, atol=0.005)
     each = ra.association(pd.DataFrame({"a": 1e9 + x, "b": -1e-9 * x}), x, measure=measure)
     assert_allclose(each, [1, -1], atol=1e-6)
+    assert_allclose(ra.association(np.c_[x, -x], x, measure=measure), [1, -1], atol=1e-6)
     with pytest.raises(ValueError, match="constant"):
         ra.association(x, 0 * y, measure=measure)
 

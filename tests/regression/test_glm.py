@@ -6,6 +6,8 @@ from scipy import stats
 import robustarray as ra
 from benchmarks.reference import glm_cases
 from benchmarks.regression_cases import responses
+from robustarray._backend import backend_named
+from robustarray.regression.families import Family
 from tests.support import reference
 
 
@@ -86,3 +88,10 @@ def test_influence_agrees_with_refits():
     weights = np.r_[np.full(500, 1 / 500), 0, 0]
     ends = [slope(np.vstack([rows, at]), weights + e * np.eye(502)[-2:]) for e in (0, 1e-5)]
     assert_allclose(ra.influence(slope, rows, at), (ends[1] - ends[0]) / 1e-5, rtol=2e-3)
+
+
+@pytest.mark.parametrize("predictor", [1.0, 14.0, 25.0])
+def test_newtons_steps_get_the_true_curvature_of_a_far_row(predictor):
+    at = predictor + np.array([-1e-7, 0, 1e-7])
+    terms = Family("poisson", "log", 1.345).terms(backend_named("numpy"), at, 1, 0.0, None, None)
+    assert_allclose(terms.slope[1], (terms.score[0] - terms.score[2]) / 2e-7, rtol=0.01)

@@ -182,3 +182,12 @@ def test_regression_in_clusters_with_and_without_doubtful_rows():
         for fits, rows in ((found.with_doubtful, own), (found.without_doubtful, own & ~doubtful)):
             assert_allclose(fits.coef[j], ra.m_regression(x[rows], y[rows]).coef, rtol=1e-6)
     assert len(found.to_frame()) == 4
+
+
+def test_m_regression_converges_among_far_leverage_points():
+    rng = np.random.default_rng(0)
+    x = rng.standard_cauchy((100, 120, 6))
+    y = x.clip(-5, 5).sum(axis=-1) + rng.standard_t(2, (100, 120))
+    fits = ra.m_regression(x, y)
+    scores = np.clip(fits.residuals / fits.scale[:, None], -1.345, 1.345)
+    assert_allclose(np.einsum("bn,bnp->bp", scores, x) / np.abs(x).sum(axis=1), 0, atol=1e-6)
