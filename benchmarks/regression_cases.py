@@ -99,7 +99,9 @@ BASELINE_PEERS = {
     "pybaselines": Python(
         "pybaselines",
         looped(
-            lambda module, x, y: module.Baseline(x).loess(y, 0.1, scale=3.5, max_iter=4, tol=0)[0]
+            lambda module, x, y: module.Baseline(x).loess(
+                y, 0.1, scale=3.5, max_iter=4, tol=0, delta=0
+            )[0]
         ),
         curve_error,
     ),

@@ -261,6 +261,10 @@ class Backend:
         order = self.xp.argsort(values, axis=-1, stable=stable)
         return order, self.gather(values, order)
 
+    def unsorted(self, ordered: Array, order: Array) -> Array:
+        """Put values back where they stood before `order` sorted them."""
+        return self.gather(ordered, self.xp.argsort(order, axis=-1, stable=False))
+
     def running_max(self, values: Array) -> Array:
         xp, reach = self.xp, 1
         while reach < values.shape[-1]:

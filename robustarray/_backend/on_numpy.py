@@ -112,6 +112,11 @@ class NumpyBackend(Backend):
             return self.gather(keys, mended), ordered
         return keys, ordered
 
+    def unsorted(self, ordered: Array, order: Array) -> Array:
+        values = np.empty(order.shape, ordered.dtype)
+        np.put_along_axis(values, order, ordered, axis=-1)
+        return values
+
     def count(self, mask: Array) -> Array:
         # With an axis, `count_nonzero` widens every entry to 64 bits.
         narrow = np.uint16 if mask.shape[-1] < 2**16 else np.uint32

@@ -17,11 +17,9 @@ from robustarray._core.result import Result
 from robustarray._core.sample import Sample
 from robustarray._core.status import Status, first_problem
 from robustarray._core.table import Table, as_float
-from robustarray.dependence.huber import huber_planes
+from robustarray.dependence.huber import huber_plane
 from robustarray.dependence.measures import INDICES, MEASURES, made_consistent
 from robustarray.univariate.scale import NORMAL_MAD
-
-MAX_STEPS = 2000
 
 
 @record
@@ -140,21 +138,19 @@ def measured(be: Backend, table: Table, measure: str, consistent: bool) -> tuple
     """Give the association of two columns, and its status."""
     xp, dtype = be.xp, table.columns.dtype
     if measure in ("pearson", "huber"):
-        rows = standard_table(be, table)[0]
+        columns = be.copy(standard_scores(be, column_frame(be, table, table), table.columns))
     else:
-        rows = table._replace(
-            columns=be.bounded(be.copy(table.columns), float(xp.finfo(dtype).max) / 4)
-        )
-    checks = [(xp.any(constant_columns(be, table), axis=-1), Status.SINGULAR)]
+        columns = be.bounded(be.copy(table.columns), float(xp.finfo(dtype).max) / 4)
+    rows = table._replace(columns=columns)
+    checks = [(xp.any(constant_columns(be, rows), axis=-1), Status.SINGULAR)]
     if measure == "huber":
-        tolerance = max(1e-11, 10 * float(xp.finfo(dtype).eps))
-        plane, _, moving = huber_planes(
-            be, rows, xp.ones_like(rows.columns[:, :1, :1]), None, tolerance, MAX_STEPS
-        )
+        plane, moving = huber_plane(be, rows)
         value = plane.correlation(be)
-        # With four fifths of a variable tied, the estimate collapses onto them.
-        flat = (xp.minimum(plane.xx, plane.yy) < 1e-6 * (plane.xx + plane.yy))[:, 0, 0]
-        checks += [(flat, Status.EXACT_FIT), (moving[:, 0], Status.NOT_CONVERGED)]
+        # With four fifths of one variable tied, or of both, the estimate collapses onto them.
+        flat = xp.minimum(plane.xx, plane.yy) < 1e-6 * (plane.xx + plane.yy) + 1e-10
+        # On a line, only rounding is left to move.
+        unsettled = moving & (1 - xp.abs(value) > float(xp.finfo(dtype).eps) ** 0.6)
+        checks += [(flat[:, 0, 0], Status.EXACT_FIT), (unsettled[:, 0], Status.NOT_CONVERGED)]
     else:
         y = Sample(be, rows._replace(columns=rows.columns[:, 1:, :]))
         value = be.cast(INDICES[measure](y)(rows.columns[:, :1, :]), dtype)

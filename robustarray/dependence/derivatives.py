@@ -15,9 +15,9 @@ from robustarray._backend import Array
 from robustarray._backend.autodiff import constant, gradient, jacobian
 from robustarray._core.linearised import Linearised, carrying, change, following_root
 from robustarray._core.table import Table
-from robustarray.dependence.bivariate import MAX_STEPS, Association, standard_table
+from robustarray.dependence.bivariate import Association, standard_table
 from robustarray.dependence.grid import Grid
-from robustarray.dependence.huber import Plane, huber_planes, refitted, whitening, within_reach
+from robustarray.dependence.huber import Plane, huber_plane, refitted, whitening, within_reach
 from robustarray.dependence.maximum import MaxAssociation
 from robustarray.dependence.measures import INDICES, made_consistent
 from robustarray.scatter.huber import huber_constants
@@ -39,8 +39,7 @@ def _huber(sample: Linearised, start: Array) -> Measure:
     """Give Huber's correlation near these two variables, right to second order."""
     be, xp = sample.be, sample.be.xp
     rows = Table(constant(start)[None], sample.weights[None], sample.count[None])
-    tolerance = max(1e-11, 10 * float(xp.finfo(start.dtype).eps))
-    found = huber_planes(be, rows, xp.ones((1, 1, 1), start.dtype), None, tolerance, MAX_STEPS)[0]
+    found = huber_plane(be, rows)[0]
     solution = constant(xp.concat(found, axis=-1))[0, 0]
     cutoff, factor = huber_constants(be, be.arange(3)[2], 2, start.dtype)
 

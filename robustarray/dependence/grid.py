@@ -27,7 +27,6 @@ PATIENCE = 2
 # Where the measure is smooth, as on many rows, the second phase does the later cycles' work.
 SMOOTH_FROM_ROWS, CYCLES_IF_SMOOTH = 1000, 4
 SECOND_REACH, SECOND_SHRINKAGE, SECOND_CYCLES = 0.4, 0.4, 6
-HUBER_TOLERANCE, HUBER_STEPS = 1e-5, 25
 
 # From two columns (b, 2, n), their mixtures (b, k, 2) and a hint to associations (b, k) and hints.
 Judge = Callable[[Array, Array, Any], tuple[Array, Any]]
@@ -70,7 +69,7 @@ def judge_against(be: Backend, measure: str, y: Table) -> Judge:
             (be.bounded(xp.concat([pair, y.columns], axis=1), 1e15), y.weights, mix, hint),
         )
         table = Table(columns, weights, y.count)
-        plane, hints, _ = huber_planes(be, table, mix, hint, HUBER_TOLERANCE, HUBER_STEPS)
+        plane, hints = huber_planes(be, table, mix, hint)
         return be.cast(plane.correlation(be), dtype), hints
 
     if measure == "huber":

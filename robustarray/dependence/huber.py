@@ -6,17 +6,20 @@ the columns, so a step for all of them is two matrix products.
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, NamedTuple
 
 from robustarray._backend import Array, Backend
-from robustarray._core.rows import LiftedRows
+from robustarray._core.frame import RESOLUTION
+from robustarray._core.rows import LiftedRows, Rows
 from robustarray._core.table import Table, as_float
-from robustarray.scatter.huber import huber_constants, scatter_about
+from robustarray.scatter.huber import huber_constants, huber_iterate, scatter_about
 
 # A row's pull has long stopped changing this far out, and its products would lose digits.
 FAR, FAR_IN_FLOAT32 = 1e4, 100.0
 # A mixture this many of its own steps behind the strongest will not overtake it.
 CATCHING_UP = 10
+TOLERANCE, MAX_STEPS = 1e-5, 25
 
 
 class Plane(NamedTuple):
@@ -39,7 +42,7 @@ def within_reach(be: Backend, z: Array) -> Array:
     return xp.concat([xp.ones_like(squares), z * (far / xp.sqrt(squares))], axis=-2)
 
 
-def refitted(pull: Array, sums: Array, factor: Array) -> Plane:
+def refitted(pull: Array, sums: Array, factor: Array | float) -> Plane:
     """Give the next fit from the sums of (1, x, y) for the mean and of their products."""
     mean = pull[..., 1:] / pull[..., :1]
     scatter = scatter_about(mean[..., None], sums) * factor
@@ -61,13 +64,24 @@ def whitening(be: Backend, fit: Plane) -> Array:
     return xp.stack([xp.concat(row, axis=-1) for row in rows], axis=-2)
 
 
-def huber_planes(
-    be: Backend, table: Table, mix: Array, start: Array | None, tolerance: float, limit: int
-) -> tuple[Plane, Array, Array]:
+def huber_plane(be: Backend, table: Table) -> tuple[Plane, Array]:
+    """Fit two standard columns to full precision, and tell whether the fit still moves."""
+    u = be.blocks(
+        partial(within_reach, be),
+        (table.columns,),
+        axis=-1,
+        item_bytes=5 * be.nbytes(table.columns[..., 0]),
+    )
+    noise = be.eye(3, u.dtype) * max(RESOLUTION, 2 * float(be.xp.finfo(u.dtype).eps)) ** 2
+    found = huber_iterate(be, Rows(be, table._replace(columns=u)), noise)
+    return refitted(found.moments[..., 0, :], found.moments, 1.0), found.moving
+
+
+def huber_planes(be: Backend, table: Table, mix: Array, start: Array | None) -> tuple[Plane, Array]:
     """Fit the scores ``mix (b, k, m) @ columns`` against y, the last of m + 1 standard columns.
 
-    Also gives the rows' weights ``(b, k, n)``, one row of which can `start` a like fit, and
-    whether each fit still moves. Only those that may end the strongest are converged.
+    Also gives the rows' weights ``(b, k, n)``, one row of which can `start` a like fit. Only the
+    fits that may end the strongest are converged, and to five digits.
     """
     xp, z, (members, count, size) = be.xp, table.columns, mix.shape
     u = within_reach(be, z)
@@ -84,7 +98,7 @@ def huber_planes(
         pull = (picks @ (table.weigh(xp.sqrt(weights)) @ u.mT)[..., None])[..., 0]
         return refitted(pull, picks @ rows.sums(table.weigh(weights)) @ picks.mT, factor)
 
-    def step(state: tuple[Plane, Array, Array]) -> tuple[Any, Array]:
+    def step(state: tuple[Plane, Array]) -> tuple[Any, Array]:
         old = state[0]
         white = whitening(be, old) @ picks
         squared = rows.squared_distances(xp.concat([white[..., :1, :], white], axis=-2))
@@ -97,10 +111,10 @@ def huber_planes(
         )
         size = xp.abs(value)
         lead = xp.max(xp.where(xp.isnan(size), 0.0, size), axis=-1, keepdims=True)
-        moving = change > xp.maximum((lead - size) / CATCHING_UP, tolerance)
+        moving = change > xp.maximum((lead - size) / CATCHING_UP, TOLERANCE)
         # On an exact line, only rounding is left to move.
         moving &= 1 - size > 100 * float(xp.finfo(z.dtype).eps)
-        return (new, weights, moving), xp.any(moving)
+        return (new, weights), xp.any(moving)
 
     start = (
         10 / be.clamp(be.squared_norms(u)[:, None, :], 10.0, float("inf"))
@@ -109,4 +123,4 @@ def huber_planes(
     )
     first = fit_to(start)
     unknown = xp.broadcast_to(start, (members, count, table.length))
-    return be.repeat(step, (first, unknown, first.xx[..., 0] > 0), limit)
+    return be.repeat(step, (first, unknown), MAX_STEPS)

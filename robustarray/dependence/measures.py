@@ -29,7 +29,7 @@ def _pearson(y: Sample) -> Index:
 def _spearman(y: Sample) -> Index:
     be, xp, weights = y.be, y.be.xp, y.case_weights
     own = ranks.in_order(be, y.values, weights)
-    theirs = be.gather(ranks.mid_ranks(be, own), xp.argsort(own.order, axis=-1, stable=False))
+    theirs = be.unsorted(ranks.mid_ranks(be, own), own.order)
 
     def total(rows: Array | None, first: Array, second: Array) -> Array:
         return be.dot(first if rows is None else first * be.cast(rows, first.dtype), second)
@@ -49,14 +49,19 @@ def _kendall(y: Sample) -> Index:
     """Give tau-b, by Knight's (1966) count of inversions."""
     be, xp = y.be, y.be.xp
     own = ranks.in_order(be, y.values, y.case_weights)
-    levels = ranks.run_starts(be, own.is_new)
-    pairs = ranks.tied_pairs(be, own.is_new & False, own.weights)
+    levels, has_ties = ranks.run_starts(be, own.is_new), ~xp.all(own.is_new)
+    pairs = ranks.all_pairs(be, own)
     untied = pairs - ranks.tied_pairs(be, own.is_new, own.weights)
 
     def index(scores: Array) -> Array:
         by_y = be.take_rows(scores, own.order)
         rows = ranks.in_order(be, by_y, own.weights, stable=True)
-        sequence = ranks.pick(be, levels, rows.order)
+        sequence = be.when(
+            has_ties,
+            lambda: ranks.pick(be, levels, rows.order),
+            be.cast(rows.order, levels.dtype),
+            cheap=True,
+        )
 
         def count_ties() -> tuple[Array, ...]:
             in_y = rows.is_new | ranks.changes(be, sequence)

@@ -46,9 +46,10 @@ def in_order(be: Backend, values: Array, weights: Array | None, *, stable: bool 
 
 def run_starts(be: Backend, is_new: Array) -> Array:
     """Give the position at which each entry's run of ties begins."""
-    return be.running_max(
-        be.cast(is_new, be.xp.int32) * be.cast(be.arange(is_new.shape[-1]), be.xp.int32)
-    )
+    xp, places = be.xp, be.cast(be.arange(is_new.shape[-1]), be.xp.int32)
+    if be.certainly(xp.all(is_new)):
+        return xp.broadcast_to(places, is_new.shape)
+    return be.running_max(be.cast(is_new, xp.int32) * places)
 
 
 def mid_ranks(be: Backend, rows: Sorted) -> Array:
@@ -64,6 +65,14 @@ def mid_ranks(be: Backend, rows: Sorted) -> Array:
         return be.cast(first - after, be.default_float) / 2
     before = totals_before(be, rows.weights)
     return (be.gather(before, first) + be.gather(before, length - after) - before[..., -1:]) / 2
+
+
+def all_pairs(be: Backend, rows: Sorted) -> Array:
+    """Sum the products of weights over all pairs."""
+    xp, wide, length = be.xp, be.default_float, rows.order.shape[-1]
+    if rows.weights is None:
+        return xp.full_like(rows.order[..., 0], length * (length - 1) / 2, dtype=wide)
+    return be.dot(be.cast(rows.weights, wide), totals_before(be, rows.weights)[..., :-1])
 
 
 def tied_pairs(be: Backend, is_new: Array, weights: Array | None) -> Array:
@@ -110,21 +119,24 @@ def inversions(be: Backend, ranks: Array, weights: Array | None) -> Array:
     each = math.prod(batch) * run * run * (2 if mass is None else 16)
     total = be.blocks(within_runs, runs, axis=-1, item_bytes=each, combine=xp.add)
 
-    ranks, places = 2 * ranks, be.cast(be.arange(ranks.shape[-1]), ranks.dtype)
-    advances = xp.zeros_like(ranks)
-    for level in range(levels):
-        half = run * 2**level
-        place = places - places // (2 * half) * (2 * half)
-        is_second = be.cast(place >= half, ranks.dtype)
-        keys = xp.reshape(ranks + is_second, (*batch, -1, 2 * half))
+    def across_halves(merged: Array, mass: Array | None) -> Array:
+        """Count the pairs with one entry in each half of a row of ``merged (..., rows, width)``."""
+        rows, width = merged.shape[-2:]
+        places = be.arange(width)
+        is_second = be.cast(places >= width // 2, merged.dtype)
         if mass is None:
             # Each inversion moves an entry of the second half one place forward.
-            is_second = is_second - (xp.reshape(be.sort_integers(keys), ranks.shape) & 1)
-            is_second *= place
-            advances += is_second
-        else:
-            order, keys = be.order(keys)
-            own = be.gather(xp.reshape(mass, keys.shape), order)
-            second = own * be.cast(keys & 1, wide)
-            total += xp.sum((own - second) * be.running_total(second), axis=(-2, -1))
-    return total + xp.sum(be.cast(advances, wide), axis=-1)
+            marks = xp.sum(be.sort_integers(merged + is_second) & 1, axis=-2, dtype=merged.dtype)
+            return be.dot(be.cast(rows * is_second - marks, wide), be.cast(places, wide))
+        order, keys = be.order(merged + is_second)
+        own = be.gather(mass, order)
+        second = own * be.cast(keys & 1, wide)
+        return xp.sum((own - second) * be.running_total(second), axis=(-2, -1))
+
+    ranks = 2 * ranks
+    for level in range(levels):
+        width = 2 * run * 2**level
+        halves = [None if a is None else xp.reshape(a, (*batch, -1, width)) for a in (ranks, mass)]
+        each = math.prod(batch) * width * (12 if mass is None else 48)
+        total += be.blocks(across_halves, tuple(halves), axis=-2, item_bytes=each, combine=xp.add)
+    return total

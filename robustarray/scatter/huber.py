@@ -8,14 +8,14 @@ from robustarray._backend import Array, Backend
 from robustarray._core.calibration import cutoff_at_level, freedom_of, small_sample
 from robustarray._core.driver import Estimator, pose, solve
 from robustarray._core.frame import data_noise, draw_pilot, framed, pilot_frame
-from robustarray._core.rows import Ellipsoids, Rows, moments_of, unit_ball
+from robustarray._core.rows import Ellipsoids, Rows, moments_of, rounding, unit_ball
 from robustarray._core.starts import flat_axes
 from robustarray._core.table import Table, as_float, sample_rows
 from robustarray.scatter.assembly import MAX_COLUMNS, fit_fields, place, shape_of, total_mass
 from robustarray.scatter.distances import Reference
 from robustarray.scatter.exact_fits import Solution, or_exact_fit
 from robustarray.scatter.fit import ScatterFit
-from robustarray.scatter.iteration import settle
+from robustarray.scatter.iteration import Iterate, settle
 
 LEVEL = 0.9
 
@@ -58,25 +58,33 @@ def scatter_about(mean: Array, sums: Array) -> Array:
     return sums[..., 1:, 1:] - crossed - crossed.mT + sums[..., :1, :1] * mean * mean.mT
 
 
-def _m_scatter(be: Backend, table: Table, offsets: Array) -> ScatterFit:
-    xp = be.xp
-    frame = pilot_frame(be, table, sample_rows(be, table, offsets))
-    rows, noise = Rows(be, framed(be, frame, table, radial=True)), data_noise(be, frame)
+def huber_iterate(be: Backend, rows: Rows, noise: Array) -> Iterate:
+    """Solve the equations on rows of (1, z), from the unit ball."""
+    xp, table = be.xp, rows.table
     count = as_float(be, table.count, noise)
 
     def update(squared: Array, fit: Ellipsoids, old: Array) -> tuple[Array, Array, Array]:
         rank = xp.count_nonzero(~flat_axes(be, old, fit.whitener, noise), axis=-1, keepdims=True)
-        weights, factor = huber_weights(be, squared, rank, table.width)
+        weights, factor = huber_weights(be, squared, rank, rows.dimension)
         pull, mass = table.weigh(xp.sqrt(weights)), table.weigh(weights)
-        mean = (pull @ rows.table.columns.mT / total_mass(be, pull))[..., 1:, None]
+        mean = (pull @ table.columns.mT / total_mass(be, pull))[..., 1:, None]
         scatter = scatter_about(mean, rows.sums(mass))
         moments = moments_of(be, mean, scatter * (factor / count)[..., None])
         return moments, mass, moments
 
-    ball = unit_ball(be, rows.table)
-    found = settle(be, rows, noise, ball, ball, update)
+    ball = unit_ball(be, table)
+    return settle(be, rows, noise, ball, ball, update)
+
+
+def _m_scatter(be: Backend, table: Table, offsets: Array) -> ScatterFit:
+    xp = be.xp
+    frame = pilot_frame(be, table, sample_rows(be, table, offsets))
+    noise = data_noise(be, frame)
+    count = as_float(be, table.count, noise)
+    found = huber_iterate(be, Rows(be, framed(be, frame, table, radial=True)), noise)
     # When it collapses onto a hyperplane, it does so too slowly to get all the way.
-    collapsing = xp.any(be.diagonal(found.fit.whitener) ** 2 * be.diagonal(noise) > 1e-4, axis=-1)
+    floor = be.diagonal(noise) + rounding(be, found.moments)
+    collapsing = xp.any(be.diagonal(found.fit.whitener) ** 2 * floor > 1e-4, axis=-1)
     solution = Solution(frame, found.moments, found.mass)
     frame, moments, mass = be.when(
         xp.any(collapsing),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,8 +10,10 @@ from robustarray._backend import Array, Backend
 from robustarray._core.rows import Ellipsoids, Rows, factorise
 
 MAX_STEPS = 1000
-# Leaps begin at this squared size of a whitened step. Both keep the scatter positive definite.
+# Leaps begin at this squared size of a whitened step, and pass over at most so many steps.
 NEAR, LONGEST_LEAP = 1e-3, 8.0
+# A whitened change below one keeps the scatter positive definite.
+LARGEST_CHANGE = 0.3
 
 
 class Iterate(NamedTuple):
@@ -49,11 +52,12 @@ def settle(
         shift = xp.where(xp.abs(shift) > tolerance * (1 + extent * extent.mT / 8), shift, 0.0)
         size, turn = inner(shift, shift), shift - last_shift
         leap = be.clamp(-inner(shift, turn) / inner(turn, turn), -0.5, LONGEST_LEAP)
-        ahead = xp.where(
-            (size < last_size) & (last_size < NEAR),
-            moments + leap * (moments - last_moments),
-            moments,
+        stride = moments - last_moments
+        seen = whitener @ stride @ whitener.mT
+        leap = leap / be.clamp(
+            xp.abs(leap) * xp.sqrt(inner(seen, seen)) / LARGEST_CHANGE, 1.0, math.inf
         )
+        ahead = xp.where((size < last_size) & (last_size < NEAR), moments + leap * stride, moments)
         new = Iterate(ahead, factorise(be, ahead, noise), mass, memory, size[..., 0, 0] > 0)
         return (new, moments, shift, size), xp.any(new.moving)
 

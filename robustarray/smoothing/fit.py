@@ -96,7 +96,5 @@ def _predict(be: Backend, fit: SmoothFit, points: Array) -> Array:
     windows = windows_of(be, x, count, fit.span, targets)
     curve = local_fits(be, x, y[:, None, :], mass[:, None, :], windows, fit.kernel)[:, 0, :] + level
     nearest = be.search_sorted(x[:, :-1] / 2 + x[:, 1:] / 2, targets)
-    curve = be.gather(
-        xp.where(xp.isnan(curve), be.gather(fitted, nearest), curve), xp.argsort(order, axis=-1)
-    )
+    curve = be.unsorted(xp.where(xp.isnan(curve), be.gather(fitted, nearest), curve), order)
     return xp.reshape(xp.where(xp.isfinite(points), curve, math.nan), shape)

@@ -47,6 +47,18 @@ def test_whole_weights_repeat_rows(measure):
     )
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("both", [False, True])
+def test_huber_reports_its_collapse_onto_mostly_zero_claims(dtype, both):
+    x, y = correlated(512, 0.5).T.astype(dtype)
+    y[64:] = 0
+    x[64:] *= not both
+    with pytest.warns(ra.FitWarning):
+        fit = ra.association(x, y, measure="huber")
+    assert fit.status == ra.Status.EXACT_FIT
+    assert np.isfinite(fit.value)
+
+
 def test_values_that_differ_in_their_last_bits_are_not_ties():
     x = 1 + np.random.default_rng(0).permutation(500) * 2.0**-52
     assert float(ra.association(x, -x, measure="kendall")) == -1

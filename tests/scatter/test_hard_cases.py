@@ -49,3 +49,17 @@ def test_a_rare_value_in_tiny_units_is_off_the_hyperplane():
     x[:, 1] = 0
     x[777, 1] = 1e-20
     assert np.flatnonzero(np.isinf(quietly(ra.mcd, x).distances)).tolist() == [777]
+
+
+@pytest.mark.filterwarnings("ignore::robustarray.FitWarning")
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("tied", [70, 76, 78, 82, 84])
+def test_m_scatter_collapses_just_where_its_equations_have_no_solution(dtype, tied):
+    # Each row off the line adds at most 5.12 to a whitened variance that must average one.
+    # The rows are mirrored, since a location off the line would add to it too.
+    z = np.random.default_rng(tied).normal(size=(30, 50, 2)) @ [[1, 1], [0, 1]]
+    z[:, : tied // 2, 1] = 0
+    z = np.concatenate([z, -z], axis=1)
+    collapses = (100 - tied) * 5.117 < 100
+    statuses = ra.m_scatter(z.astype(dtype)).status
+    assert (statuses == (ra.Status.EXACT_FIT if collapses else ra.Status.OK)).all()
