@@ -1,6 +1,7 @@
-"""Measure `screen` on real books, and on large files.
+"""Measure `screen` and `classify` on real books, and on large files.
 
 python -m benchmarks.books quality FOLDER   FOLDER holds beMTPL97, freMPL2 and pg17 from CASdatasets
+python -m benchmarks.books classes FOLDER   `classify` on those, and on 1,000,000 made-up policies
 python -m benchmarks.books size ROWS        a file of ROWS x 10, file to file
 python -m benchmarks.books segments         2,000 segments beside a loop of covMcd
 """
@@ -87,6 +88,27 @@ def run_and_measure(*command):
     return seconds, usage.ru_maxrss / 2**20
 
 
+def classes(folder):
+    heading("Book", "Rows", "Classes", "Smallest", "File to file, s", "Peak, GiB")
+    with tempfile.TemporaryDirectory() as scratch:
+        made_up, out = Path(scratch, "made-up.parquet"), Path(scratch, "out.parquet")
+        pq.write_table(pa.table(ra.datasets.motor_book(10**6).columns), made_up)
+        books = {Path(folder, f"{name}.parquet"): roles for name, roles in ROLES.items()}
+        books[made_up] = {"exposure": "exposure", "claims": "claims"}
+        for book, roles in books.items():
+            named = [
+                word for role, names in roles.items() for word in np.append(f"--{role}", names)
+            ]
+            seconds, peak = run_and_measure(
+                "-m", "robustarray", "classify", book, *named, "--out", out
+            )
+            sizes = pd.read_parquet(out, columns=["risk_class"]).value_counts()
+            smallest = f"{sizes.min() / sizes.sum():.1%}"
+            row(
+                book.stem, f"{sizes.sum():,}", len(sizes), smallest, f"{seconds:.1f}", f"{peak:.2f}"
+            )
+
+
 def size(rows):
     rng, rows = np.random.default_rng(0), int(float(rows))
     mixing = np.eye(10) + 0.3 * rng.standard_normal((10, 10))
@@ -127,7 +149,7 @@ def segments():
 
 
 if __name__ == "__main__":
-    commands = {"quality": quality, "size": size, "segments": segments}
+    commands = {"quality": quality, "classes": classes, "size": size, "segments": segments}
     if len(sys.argv) < 2 or sys.argv[1] not in commands:
         sys.exit(__doc__)
     commands[sys.argv[1]](*sys.argv[2:])

@@ -152,6 +152,9 @@ class Linearised(Sample):
         found = self.exact.order_statistic(constant(values), rank, above=above)
         return self.quantile(values, found, self.in_weights and self.half_width(values, rank))
 
+    def means(self, terms: Callable[[Array], tuple[Array, ...]], values: Array) -> Any:
+        return tuple(self.mean(term) for term in terms(values))
+
     def median(self, values: Array, *, magnitudes: bool = False) -> Array:
         half = as_float(self.be, self.count, values) / 2
         if not self.in_weights:

@@ -16,6 +16,9 @@ from robustarray._core.rho import bisquare_room
 from robustarray._core.roots import Equation, falling_root
 from robustarray._core.table import Count, as_float
 
+# Callers already keep shorter rows within the cache, by taking a few at a time.
+LONGEST_WHOLE = 2**17
+
 
 class Sample:
     """Finite ``values (b, k, n)`` with case weights. Results have the shape ``(b, k, 1)``."""
@@ -47,6 +50,20 @@ class Sample:
         be = self.be
         weighed = values if self.weights is None else values * self.weights
         return be.xp.sum(weighed, axis=-1, keepdims=True) / as_float(be, self.count, values)
+
+    def means(self, terms: Callable[[Array], tuple[Array, ...]], values: Array) -> Any:
+        """Average each of ``terms(values)``, without holding any for all rows at once."""
+        if values.shape[-1] <= LONGEST_WHOLE:
+            return [self.mean(term) for term in terms(values)]
+
+        def shares(values: Array, weights: Array | None) -> tuple[Array, ...]:
+            block = Sample(self.be, (values, weights, self.count))
+            return tuple(block.mean(term) for term in terms(values))
+
+        each = 5 * self.be.nbytes(values) // values.shape[-1]
+        return self.be.blocks(
+            shares, (values, self.weights), axis=-1, item_bytes=each, combine=self.be.xp.add
+        )
 
     def median(self, values: Array, *, magnitudes: bool = False) -> Array:
         return order.median(self.be, values, self.weights, self.count, magnitudes=magnitudes)
@@ -87,9 +104,14 @@ def log_m_scale(
     be = sample.be
 
     def equation(log_limit: Array) -> tuple[Array, Array]:
-        room = bisquare_room(be, squared * be.xp.exp(-log_limit))
-        weight = room * room
-        cube = sample.mean(weight * room)
-        return 1 - cube - breakdown, 3 * (sample.mean(weight) - cube)
+        shrinkage = be.xp.exp(-log_limit)
+
+        def powers(squared: Array) -> tuple[Array, Array]:
+            room = bisquare_room(be, squared * shrinkage)
+            weight = room * room
+            return weight, weight * room
+
+        square, cube = sample.means(powers, squared)
+        return 1 - cube - breakdown, 3 * (square - cube)
 
     return sample.root(equation, start, last_step)

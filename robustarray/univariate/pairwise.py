@@ -79,17 +79,22 @@ def qn(
 
 def reach_to_half(be: Backend, ordered: Ordered, points: Array, mass: Count) -> Array:
     """Give each point's distance to the far end of the nearest run that holds `mass`."""
-    xp, values = be.xp, ordered.values
-    last, exists = windows(be, ordered, mass)
-    ends = xp.where(exists, be.gather(values, last), xp.inf)
-    # Runs whose midpoint is below a point end too soon, and the others begin too late.
-    turn = be.search_sorted(values / 2 + ends / 2, points)
-    earlier = xp.where(
-        turn > 0, be.gather(values, be.clamp(turn - 1, 0, values.shape[-1])), -xp.inf
-    )
-    later = be.gather(ends, be.clamp(turn, 0, values.shape[-1] - 1))
-    later = xp.where(turn < values.shape[-1], later, xp.inf)
-    return xp.abs(xp.minimum(points - earlier, later - points))
+    xp, values, length = be.xp, ordered.values, ordered.values.shape[-1]
+
+    def far_ends(last: Array, exists: Array) -> Array:
+        return xp.where(exists, be.gather(values, last), xp.inf)
+
+    ends = far_ends(*windows(be, ordered, mass))
+    midpoints = values / 2 + ends / 2
+
+    def reach(points: Array) -> Array:
+        # Runs whose midpoint is below a point end too soon, and the others begin too late.
+        turn = be.search_sorted(midpoints, points)
+        earlier = xp.where(turn > 0, be.gather(values, be.clamp(turn - 1, 0, length)), -xp.inf)
+        later = xp.where(turn < length, be.gather(ends, be.clamp(turn, 0, length - 1)), xp.inf)
+        return xp.abs(xp.minimum(points - earlier, later - points))
+
+    return be.blocks(reach, (points,), axis=-1, item_bytes=6 * be.nbytes(points[..., 0]))
 
 
 def _sn(sample: Sample, *, small_sample: bool) -> Array:
@@ -97,7 +102,10 @@ def _sn(sample: Sample, *, small_sample: bool) -> Array:
     mass, rank = sample.count // 2 + 1, (sample.count + 1) // 2
     if type(sample) is Sample:
         # Look-ups are several times faster in ascending order.
-        points = be.xp.where(be.xp.isinf(ordered.values), 0.0, ordered.values)
+        points = ordered.values
+        points = (
+            points if ordered.weights is None else be.xp.where(be.xp.isinf(points), 0.0, points)
+        )
         ascending = Sample(be, (points, ordered.weights, sample.count))
         gap = ascending.order_statistic(reach_to_half(be, ordered, points, mass), rank)
     else:

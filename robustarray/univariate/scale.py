@@ -72,12 +72,20 @@ def tau_of(sample: Sample) -> tuple[Array, Array]:
     """Give the location and the scale of Maronna and Zamar (2002)."""
     be = sample.be
     centre, spread, scores = standardise(sample)
-    room = bisquare_room(be, scores * scores * TAU_LOCATION_LIMIT**-2)
-    room *= room
-    total = sample.mean(room)
-    shift = sample.mean(room * scores) / be.xp.where(total > 0, total, 1.0)
-    scores = be.clamp(scores - shift, -TAU_SCALE_LIMIT, TAU_SCALE_LIMIT)
-    variance = sample.mean(scores * scores) / TAU_CONSISTENCY
+
+    def weighed(scores: Array) -> tuple[Array, Array]:
+        room = bisquare_room(be, scores * scores * TAU_LOCATION_LIMIT**-2)
+        room *= room
+        return room, room * scores
+
+    total, shift = sample.means(weighed, scores)
+    shift = shift / be.xp.where(total > 0, total, 1.0)
+
+    def clipped(scores: Array) -> tuple[Array]:
+        scores = be.clamp(scores - shift, -TAU_SCALE_LIMIT, TAU_SCALE_LIMIT)
+        return (scores * scores,)
+
+    variance = sample.means(clipped, scores)[0] / TAU_CONSISTENCY
     return centre + spread * shift, spread * be.xp.sqrt(be.xp.where(spread > 0, variance, 1.0))
 
 

@@ -136,3 +136,13 @@ def test_trouble_is_reported():
     for options in ({"axis": 2}, {"weights": [1, 2]}, {"weights": [1, -1, 1]}, {"proportion": 0.5}):
         with pytest.raises(ValueError, match=next(iter(options)).rstrip("s")):
             ra.trimmed_mean(np.eye(3), **options)
+
+
+@pytest.mark.parametrize("estimator", [ra.tau_scale, ra.m_scale], ids=name_of)
+def test_a_column_summed_in_blocks_gives_the_answer_of_its_distinct_values(target, estimator):
+    rng = np.random.default_rng(0)
+    values, counts = rng.standard_t(3, 501), 2 * rng.integers(100, 400, 501)
+    expected = estimator(values, weights=counts)
+    for long, weights in [(values.repeat(counts), None), (values.repeat(600), counts.repeat(600))]:
+        with ra.config(memory_budget=2_000_000):
+            assert_allclose(target.run(estimator, long, weights=weights), expected, rtol=1e-8)
