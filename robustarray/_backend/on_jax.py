@@ -15,7 +15,7 @@ from jax import lax
 from jax.scipy import special
 
 from robustarray._backend import autodiff, jax_selection
-from robustarray._backend.base import Array, Backend, along
+from robustarray._backend.base import MAX_POISSON_TERMS, Array, Backend, along
 from robustarray._backend.progress import tracked
 from robustarray._backend.trees import tree_leaves, tree_map
 
@@ -26,6 +26,8 @@ MAX_SIZE_ELIMINATED_TOGETHER = 16
 MAX_SIZE_SORTED = 30_000
 # XLA's larger CPU buffers are mapped afresh on each use, which costs more than filling them.
 CPU_BLOCK_BYTES = 24 * 2**20
+# These iterate on all their entries until the slowest has converged, so they get a few at a time.
+ITERATED, ITERATED_TOGETHER = ("betainc", "gammaincc"), 256
 # XLA's older CPU emitters compile our kernels in two thirds of the time, and run as fast.
 QUICK_COMPILATION = {"xla_cpu_use_fusion_emitters": False}
 
@@ -243,7 +245,25 @@ class JaxBackend(Backend):
         return self.when(jnp.any(jnp.isnan(inverse)), eliminate, inverse)
 
     def special(self, name: str, *arrays: Array) -> Array:
-        return getattr(special, name)(*arrays)
+        function, shape = getattr(special, name), jnp.broadcast_shapes(*map(jnp.shape, arrays))
+        size = math.prod(shape)
+        if self.on_gpu or name not in ITERATED or size <= 4 * ITERATED_TOGETHER:
+            return function(*arrays)
+
+        def in_runs(array: Array) -> Array:
+            flat = jnp.broadcast_to(array, shape).ravel()
+            padded = jnp.pad(flat, (0, -size % ITERATED_TOGETHER), mode="edge")
+            return padded.reshape(-1, ITERATED_TOGETHER)
+
+        found = lax.map(lambda run: function(*run), tuple(map(in_runs, arrays)))
+        return found.ravel()[:size].reshape(shape)
+
+    def poisson(self, count: Array, mean: Array) -> tuple[Array, Array]:
+        return self.when(
+            jnp.any(count > MAX_POISSON_TERMS),
+            partial(super().poisson, count, mean),
+            self._few_events(count, mean, MAX_POISSON_TERMS),
+        )
 
     def _beta_tail(self, top: Array, bottom: Array, ratio: Array) -> Array:
         # JAX's incomplete beta loses digits as `bottom` grows, just as Bartlett's limit gains them.

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from robustarray._backend import numpy_selection
-from robustarray._backend.base import Array, Backend
+from robustarray._backend.base import MAX_POISSON_TERMS, Array, Backend
 from robustarray._backend.threads import single_threaded_blas, thread_count, threaded_each
 
 # Smaller blocks suit the caches better, but their threads then spend the gain on the GIL.
@@ -20,7 +20,6 @@ ROWS_PER_LOOP = 128
 # Several small problems share one block, so that they share Python's overhead too.
 NESTED_BYTES = 24 * 2**20
 MAX_SIZE_ELIMINATED_TOGETHER = 40
-MAX_POISSON_TERMS = 6
 
 
 @lru_cache(maxsize=32)
@@ -278,16 +277,10 @@ class NumpyBackend(Backend):
         return np.einsum("...ij,...ij->...j", columns, columns)
 
     def poisson(self, count: Array, mean: Array) -> tuple[Array, Array]:
-        # For small counts, summing the terms costs a tenth of the incomplete gamma function.
         terms = int(min(np.nan_to_num(count.max()), MAX_POISSON_TERMS))
         if terms == MAX_POISSON_TERMS and np.count_nonzero(count > terms) > count.size // 2:
             return super().poisson(count, mean)
-        term = np.exp(-mean)
-        through, density = term * (count >= 0), term * (count == 0)
-        for events in range(1, terms + 1):
-            term *= mean * ((count >= events) / mean.dtype.type(events))
-            through += term
-            density += term * (count == events)
+        through, density = self._few_events(count, mean, terms)
         if (large := count > terms).any():
             through[large], density[large] = super().poisson(count[large], mean[large])
         return through, density

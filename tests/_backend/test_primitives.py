@@ -58,6 +58,20 @@ def test_f_tail(eager, bottom):
     assert_allclose(found, stats.f.sf(scores, 5, bottom), rtol=1e-6)
 
 
+@pytest.mark.parametrize("largest", [1.5, 80.0])
+def test_long_arrays_of_chances(eager, largest):
+    means = np.linspace(0.01, largest, 2103).reshape(3, -1)
+    counts = np.floor(means) + np.arange(701) % 7 - 2
+    found = compute(eager, lambda be, *a: be.poisson(*a), counts, means)
+    expected = stats.poisson.cdf(counts, means), stats.poisson.pmf(counts, means)
+    assert_allclose(found, expected, rtol=1e-9)
+    top, bottom = np.full(701, 5.0), 3 + 9 * means
+    found = compute(
+        eager, lambda be, *a: be.ratio_tail(*a), top + 0 * means, bottom, means * 5 / bottom
+    )
+    assert_allclose(found, stats.f.sf(means, top, bottom), rtol=1e-6)
+
+
 def select(be, values, ranks, weights):
     return be.select(values, ranks, weights)
 
