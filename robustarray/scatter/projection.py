@@ -21,6 +21,7 @@ from robustarray._core.sample import Sample
 from robustarray._core.table import Count, Table, as_float, present_rows, sample_rows
 from robustarray.scatter.assembly import (
     MAX_COLUMNS,
+    Shape,
     fit_fields,
     place,
     shape_of,
@@ -211,6 +212,24 @@ def _mass(be: Backend, table: Table, outlyingness: Array, cutoff: Array) -> Arra
     return table.weigh(fading_weights(be, outlyingness, cutoff))
 
 
+def _without_props(be: Backend, frame: Frame, rows: Rows, mass: Array) -> tuple[Array, Shape]:
+    """Fit the weighted rows, less the few that alone keep the fit off a hyperplane.
+
+    They are too near it for a projection to tell.
+    """
+    xp, shape = be.xp, shape_of(be, frame, rows.moments(mass))
+    thin = xp.any(
+        (be.diagonal(shape.whitener)[..., 1:] > 1e5) & ~shape.flat, axis=-1, keepdims=True
+    )
+
+    def refit() -> tuple[Array, Shape]:
+        leverage = rows.squared_distances(shape.whitener) * mass
+        kept = xp.where(thin & (leverage > 5 * rows.dimension + 50), 0.0, mass)
+        return kept, shape_of(be, frame, rows.moments(kept))
+
+    return be.when(xp.any(thin), refit, (mass, shape))
+
+
 def _project(
     be: Backend,
     table: Table,
@@ -258,7 +277,7 @@ def _stahel_donoho(
     cutoff = cutoff_at_level(be, FULL_WEIGHT_LEVEL, rank, table.width, axes.dtype)[0]
     cutoff = xp.sqrt(cutoff * be.clamp(factors["cutoff"], 1.0, float("inf")))
     mass = _mass(be, table, outlyingness, cutoff)
-    shape = shape_of(be, frame, rows.moments(mass))
+    mass, shape = _without_props(be, frame, rows, mass)
     del rows
     placed = place(be, table, frame, shape)
     normal = normal_size(Sample(be, table), placed.distances, shape.rank, table.width)

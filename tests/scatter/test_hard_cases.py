@@ -63,3 +63,11 @@ def test_m_scatter_collapses_just_where_its_equations_have_no_solution(dtype, ti
     collapses = (100 - tied) * 5.117 < 100
     statuses = ra.m_scatter(z.astype(dtype)).status
     assert (statuses == (ra.Status.EXACT_FIT if collapses else ra.Status.OK)).all()
+
+
+@pytest.mark.parametrize("gap", [4e-6, 1e-5, 2e-5])
+def test_a_row_just_off_a_hyperplane_does_not_hide_the_exact_fit(gap):
+    x = np.random.default_rng(0).normal(size=(12, 2500, 4)) @ (np.eye(4) + 0.4)
+    x[:, :1500, -1] = 0
+    x[:, 0] = gap
+    assert (quietly(ra.stahel_donoho, x).status == ra.Status.EXACT_FIT).all()
