@@ -17,7 +17,7 @@ from robustarray._core.frame import (
     search_noise,
 )
 from robustarray._core.order import support_size
-from robustarray._core.rows import Rows, factorise
+from robustarray._core.rows import Rows, factorise, rounding
 from robustarray._core.search import choose
 from robustarray._core.table import Table, sample_rows
 from robustarray.scatter.assembly import place, shape_of
@@ -29,6 +29,12 @@ class Solution(NamedTuple):
     frame: Frame
     moments: Array  # (b, 1, p + 1, p + 1)
     mass: Array  # (b, 1, n)
+
+
+def nearly_flat(be: Backend, frame: Frame, moments: Array, whitener: Array) -> Array:
+    """Mark the axes of a fit, ``(b, 1, p)``, that are within a hundred times its noise."""
+    floor = be.diagonal(data_noise(be, frame)) + rounding(be, moments)
+    return (be.diagonal(whitener) ** 2 * floor > 1e-4)[..., 1:]
 
 
 def or_exact_fit(

@@ -8,12 +8,12 @@ from robustarray._backend import Array, Backend
 from robustarray._core.calibration import cutoff_at_level, freedom_of, small_sample
 from robustarray._core.driver import Estimator, pose, solve
 from robustarray._core.frame import data_noise, draw_pilot, framed, pilot_frame
-from robustarray._core.rows import Ellipsoids, Rows, moments_of, rounding, unit_ball
+from robustarray._core.rows import Ellipsoids, Rows, moments_of, unit_ball
 from robustarray._core.starts import flat_axes
 from robustarray._core.table import Table, as_float, sample_rows
 from robustarray.scatter.assembly import MAX_COLUMNS, fit_fields, place, shape_of, total_mass
 from robustarray.scatter.distances import Reference
-from robustarray.scatter.exact_fits import Solution, or_exact_fit
+from robustarray.scatter.exact_fits import Solution, nearly_flat, or_exact_fit
 from robustarray.scatter.fit import ScatterFit
 from robustarray.scatter.iteration import Iterate, settle
 
@@ -83,8 +83,7 @@ def _m_scatter(be: Backend, table: Table, offsets: Array) -> ScatterFit:
     count = as_float(be, table.count, noise)
     found = huber_iterate(be, Rows(be, framed(be, frame, table, radial=True)), noise)
     # When it collapses onto a hyperplane, it does so too slowly to get all the way.
-    floor = be.diagonal(noise) + rounding(be, found.moments)
-    collapsing = xp.any(be.diagonal(found.fit.whitener) ** 2 * floor > 1e-4, axis=-1)
+    collapsing = xp.any(nearly_flat(be, frame, found.moments, found.fit.whitener), axis=-1)
     solution = Solution(frame, found.moments, found.mass)
     frame, moments, mass = be.when(
         xp.any(collapsing),

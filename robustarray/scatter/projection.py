@@ -21,7 +21,6 @@ from robustarray._core.sample import Sample
 from robustarray._core.table import Count, Table, as_float, present_rows, sample_rows
 from robustarray.scatter.assembly import (
     MAX_COLUMNS,
-    Shape,
     fit_fields,
     place,
     shape_of,
@@ -33,6 +32,7 @@ from robustarray.scatter.directions import (
     row_directions,
 )
 from robustarray.scatter.distances import Reference, nan_where_incomplete
+from robustarray.scatter.exact_fits import Solution, nearly_flat, or_exact_fit
 from robustarray.scatter.fit import ScatterFit
 
 MAX_DIRECTIONS = 200_000
@@ -212,24 +212,6 @@ def _mass(be: Backend, table: Table, outlyingness: Array, cutoff: Array) -> Arra
     return table.weigh(fading_weights(be, outlyingness, cutoff))
 
 
-def _without_props(be: Backend, frame: Frame, rows: Rows, mass: Array) -> tuple[Array, Shape]:
-    """Fit the weighted rows, less the few that alone keep the fit off a hyperplane.
-
-    They are too near it for a projection to tell.
-    """
-    xp, shape = be.xp, shape_of(be, frame, rows.moments(mass))
-    thin = xp.any(
-        (be.diagonal(shape.whitener)[..., 1:] > 1e5) & ~shape.flat, axis=-1, keepdims=True
-    )
-
-    def refit() -> tuple[Array, Shape]:
-        leverage = rows.squared_distances(shape.whitener) * mass
-        kept = xp.where(thin & (leverage > 5 * rows.dimension + 50), 0.0, mass)
-        return kept, shape_of(be, frame, rows.moments(kept))
-
-    return be.when(xp.any(thin), refit, (mass, shape))
-
-
 def _project(
     be: Backend,
     table: Table,
@@ -277,9 +259,18 @@ def _stahel_donoho(
     cutoff = cutoff_at_level(be, FULL_WEIGHT_LEVEL, rank, table.width, axes.dtype)[0]
     cutoff = xp.sqrt(cutoff * be.clamp(factors["cutoff"], 1.0, float("inf")))
     mass = _mass(be, table, outlyingness, cutoff)
-    mass, shape = _without_props(be, frame, rows, mass)
+    solution = Solution(frame, rows.moments(mass), mass)
     del rows
-    placed = place(be, table, frame, shape)
+    # Rounding, or a row too near for a projection to tell, can keep the fit off its hyperplane.
+    shape = shape_of(be, frame, solution.moments)
+    thin = xp.any(nearly_flat(be, frame, shape.moments, shape.whitener) & ~shape.flat, axis=-1)
+    final, moments, mass = be.when(
+        xp.any(thin),
+        lambda: or_exact_fit(be, table, solution, draws.pilot, suspected=thin),
+        solution,
+    )
+    shape = shape_of(be, final, moments)
+    placed = place(be, table, final, shape)
     normal = normal_size(Sample(be, table), placed.distances, shape.rank, table.width)
     reference = Reference(normal * factors["size"], normal * factors["stretch"], None)
     return StahelDonohoFit(

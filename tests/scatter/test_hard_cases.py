@@ -71,3 +71,11 @@ def test_a_row_just_off_a_hyperplane_does_not_hide_the_exact_fit(gap):
     x[:, :1500, -1] = 0
     x[:, 0] = gap
     assert (quietly(ra.stahel_donoho, x).status == ra.Status.EXACT_FIT).all()
+
+
+def test_float32_rounding_does_not_hide_a_dummys_exact_fit():
+    rng = np.random.default_rng(0)
+    x = np.stack([rng.random((60, 600)) < 0.32, rng.normal(size=(60, 600))], axis=-1)
+    fit = quietly(ra.stahel_donoho, x.astype(np.float32))
+    assert (fit.status == ra.Status.EXACT_FIT).all()
+    assert (fit.covariance[:, 0, 0] == 0).all()
