@@ -18,11 +18,12 @@ from robustarray._core.frame import (
     pilot_frame,
     search_noise,
 )
-from robustarray._core.order import support_size, trim
+from robustarray._core.order import support_size
 from robustarray._core.rows import factorise, rows_for
 from robustarray._core.sample import Sample
 from robustarray._core.search import best
 from robustarray._core.table import Table, draw_offsets, sample_rows
+from robustarray.scatter.exact_fits import first_support
 from robustarray.scatter.minimum_determinant import DERIVATIVE, converged_fit
 from robustarray.scatter.pairwise import MAX_COLUMNS
 from robustarray.scatter.six_starts import six_distances
@@ -77,7 +78,7 @@ def _det_mcd(
     frame = pilot_frame(be, table, sample)
     rows = rows_for(be, framed_for_search(be, frame, sample), 12)
     inner = sample_support(be, size, table, sample)
-    subsets = be.cast(trim(be, distances, inner, sample.weights), xp.float32)
+    subsets = first_support(be, frame, sample, inner, distances)
     starts = factorise(be, rows.moments(subsets), search_noise(be, rows.table.columns))
     found = best(be, concentrate(be, rows, starts, inner, STEPS), 1)
     return converged_fit(be, table, frame, found, size, method="det_mcd", reweight=reweight)

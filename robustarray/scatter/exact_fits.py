@@ -16,13 +16,13 @@ from robustarray._core.frame import (
     refined,
     search_noise,
 )
-from robustarray._core.order import support_size
+from robustarray._core.order import support_size, trim
 from robustarray._core.rows import Rows, factorise, rounding
 from robustarray._core.search import choose
-from robustarray._core.table import Table, sample_rows
+from robustarray._core.table import Count, Table, as_float, sample_rows
 from robustarray.scatter.assembly import place, shape_of
 
-STEPS = 12
+STEPS = 11
 
 
 class Solution(NamedTuple):
@@ -35,6 +35,17 @@ def nearly_flat(be: Backend, frame: Frame, moments: Array, whitener: Array) -> A
     """Mark the axes of a fit, ``(b, 1, p)``, that are within a hundred times its noise."""
     floor = be.diagonal(data_noise(be, frame)) + rounding(be, moments)
     return (be.diagonal(whitener) ** 2 * floor > 1e-4)[..., 1:]
+
+
+def first_support(be: Backend, frame: Frame, sample: Table, size: Count, distances: Array) -> Array:
+    """Take the nearest `size` rows, from among those tied in one column if there are so many."""
+    xp = be.xp
+    at_centre = sample.columns == frame.centre
+    ties = xp.sum(sample.weigh(be.cast(at_centre, frame.scale.dtype)), axis=-1, keepdims=True)
+    most = be.arange(sample.width)[:, None] == xp.argmax(ties, axis=1, keepdims=True)
+    apart = xp.any(~at_centre & most & (ties >= as_float(be, size, ties)), axis=1, keepdims=True)
+    weights = None if sample.weights is None else be.cast(sample.weights, distances.dtype)
+    return be.cast(trim(be, xp.where(apart, xp.inf, distances), size, weights), xp.float32)
 
 
 def or_exact_fit(
@@ -52,10 +63,16 @@ def or_exact_fit(
     `start`, for all members or for those ``suspected (b, 1)``.
     """
     xp, frame = be.xp, solution.frame
-    sample = Rows(be, framed_for_search(be, frame, sample_rows(be, table, offsets)))
+    drawn = sample_rows(be, table, offsets)
+    sample, inner = (
+        Rows(be, framed_for_search(be, frame, drawn)),
+        support_size(drawn.count, table.width),
+    )
     moments = be.cast(solution.moments if start is None else start, xp.float32)
-    first = factorise(be, moments, search_noise(be, sample.table.columns))
-    fit = concentrate(be, sample, first, support_size(sample.table.count, table.width), STEPS)
+    noise = search_noise(be, sample.table.columns)
+    distances = sample.squared_distances(factorise(be, moments, noise).whitener)
+    first = factorise(be, sample.moments(first_support(be, frame, drawn, inner, distances)), noise)
+    fit = concentrate(be, sample, first, inner, STEPS)
     thin = is_thin(be, fit.whitener) if suspected is None else suspected & is_thin(be, fit.whitener)
 
     def look() -> Solution:

@@ -79,3 +79,15 @@ def test_float32_rounding_does_not_hide_a_dummys_exact_fit():
     fit = quietly(ra.stahel_donoho, x.astype(np.float32))
     assert (fit.status == ra.Status.EXACT_FIT).all()
     assert (fit.covariance[:, 0, 0] == 0).all()
+
+
+@pytest.mark.parametrize("estimator", [ra.det_mcd, ra.forward_search], ids=name_of)
+def test_a_dummy_gives_an_exact_fit_just_when_one_level_fills_a_support(estimator):
+    x = np.random.default_rng(0).normal(size=(10, 100, 5))
+    x[..., 2] = np.arange(100) < np.array([30, 35, 40, 44, 47, 53, 60, 70, 49, 50])[:, None]
+    fit = quietly(estimator, x)
+    assert (fit.status == ra.Status.EXACT_FIT).tolist() == [True] * 8 + [False] * 2
+
+    x[..., 2] = np.arange(100) >= 95
+    x[:, :20, :2] += 20
+    assert quietly(estimator, x).outliers()[:, :20].all()
