@@ -64,10 +64,8 @@ def or_exact_fit(
     """
     xp, frame = be.xp, solution.frame
     drawn = sample_rows(be, table, offsets)
-    sample, inner = (
-        Rows(be, framed_for_search(be, frame, drawn)),
-        support_size(drawn.count, table.width),
-    )
+    sample = Rows(be, framed_for_search(be, frame, drawn))
+    inner = support_size(drawn.count, table.width)
     moments = be.cast(solution.moments if start is None else start, xp.float32)
     noise = search_noise(be, sample.table.columns)
     distances = sample.squared_distances(factorise(be, moments, noise).whitener)
