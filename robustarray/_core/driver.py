@@ -92,8 +92,14 @@ def attach(problem: Problem, name: str, values: Any, *, is_table: bool = False) 
     count = values.shape[-1]
     labels = names or ((name,) if count == 1 else tuple(f"{name}{j}" for j in range(count)))
     parts = tuple(xp.broadcast_to(part, (*rows, part.shape[-1])) for part in (x, values))
+    # Beside a single column, each variable can be contiguous at no cost.
+    joined = (
+        xp.concat([part.mT for part in parts], axis=-2).mT
+        if problem.width == count == 1
+        else xp.concat(parts, axis=-1)
+    )
     return problem._replace(
-        x=xp.concat(parts, axis=-1),
+        x=joined,
         weights=None if weights is None else xp.broadcast_to(weights, rows),
         attached=problem.attached + labels,
     )

@@ -140,7 +140,13 @@ def measured(be: Backend, table: Table, measure: str, consistent: bool) -> tuple
     if measure in ("pearson", "huber"):
         columns = be.copy(standard_scores(be, column_frame(be, table, table), table.columns))
     else:
-        columns = be.bounded(be.copy(table.columns), float(xp.finfo(dtype).max) / 4)
+        given, limit = table.columns, float(xp.finfo(dtype).max) / 4
+        columns = be.when(
+            ~((xp.min(given) > -limit) & (xp.max(given) < limit)),
+            lambda: be.bounded(be.copy(given), limit),
+            given,
+            cheap=True,
+        )
     rows = table._replace(columns=columns)
     checks = [(xp.any(constant_columns(be, rows), axis=-1), Status.SINGULAR)]
     if measure == "huber":

@@ -15,7 +15,7 @@ from robustarray._core.concentration import (
     sample_support,
 )
 from robustarray._core.driver import Estimator, pose, solve
-from robustarray._core.frame import Frame, data_noise, framed, refined
+from robustarray._core.frame import Frame, data_noise, refined
 from robustarray._core.order import support_size
 from robustarray._core.rows import Ellipsoids, Rows
 from robustarray._core.search import Draws, Stage, draw_search, search_bytes, staged_search
@@ -102,6 +102,5 @@ def converged_fit(
 ) -> SubsetFit:
     """Converge the first candidate on all rows, in the frame where it is the unit ball."""
     frame = refined(be, frame, found.whitener[:, 0, ...])
-    rows = Rows(be, framed(be, frame, table))
-    support = converge_support(be, rows, size, data_noise(be, frame))
-    return subset_fit(be, table, frame, rows, support, size, **settings)
+    support_of = partial(converge_support, be, size=size, noise=data_noise(be, frame))
+    return subset_fit(be, table, frame, support_of, size, **settings)

@@ -13,7 +13,7 @@ from robustarray._core.concentration import (
     sample_support,
 )
 from robustarray._core.driver import Estimator, pose, solve
-from robustarray._core.frame import SEARCH_NOISE, data_noise, framed, is_thin, refined, search_noise
+from robustarray._core.frame import SEARCH_NOISE, data_noise, is_thin, refined, search_noise
 from robustarray._core.order import support_size, trim
 from robustarray._core.rows import Ellipsoids, Rows, factorise, log_determinant, unit_ball
 from robustarray._core.search import Draws, Stage, choose, draw_search, search_bytes, staged_search
@@ -98,18 +98,18 @@ def _mve(
         improve=improve,
     )
     frame = refined(be, frame, found.whitener[:, 0, ...])
-    rows = Rows(be, framed(be, frame, table))
-    ball = unit_ball(be, rows.table)
-    kept = trim(be, rows.squared_distances(ball), size, table.weights)
-    no = ball[..., 0, 0] < 0
-    support = Support(kept, ball, Ellipsoids(ball, ball[..., 0, 0]), no)
-
     # An ellipsoid too thin for the search to measure needs full precision. If it is flat, its
     # volume and its rows' determinant are both zero, so concentration finds the same hyperplane.
-    thin = is_thin(be, found.whitener)[:, :1]
+    thin, noise = is_thin(be, found.whitener)[:, :1], data_noise(be, frame)
 
-    def resolved() -> Support:
-        return choose(be, thin, converge_support(be, rows, size, data_noise(be, frame)), support)
+    def support_of(rows: Rows) -> Support:
+        ball = unit_ball(be, rows.table)
+        kept = trim(be, rows.squared_distances(ball), size, table.weights)
+        covered = Support(kept, ball, Ellipsoids(ball, ball[..., 0, 0]), ball[..., 0, 0] < 0)
+        return be.when(
+            xp.any(thin),
+            lambda: choose(be, thin, converge_support(be, rows, size, noise), covered),
+            covered,
+        )
 
-    support = be.when(xp.any(thin), resolved, support)
-    return subset_fit(be, table, frame, rows, support, size, method="mve", reweight=reweight)
+    return subset_fit(be, table, frame, support_of, size, method="mve", reweight=reweight)

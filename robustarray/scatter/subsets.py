@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from robustarray._backend import Array, Backend, record
 from robustarray._core.calibration import (
     REWEIGHTING_LEVEL,
@@ -12,7 +14,7 @@ from robustarray._core.calibration import (
     truncation_factor,
 )
 from robustarray._core.concentration import Support
-from robustarray._core.frame import Frame
+from robustarray._core.frame import Frame, framed
 from robustarray._core.order import order_statistic
 from robustarray._core.rows import Rows, log_determinant
 from robustarray._core.table import Count, Table, as_float
@@ -49,15 +51,18 @@ def subset_fit(
     be: Backend,
     table: Table,
     frame: Frame,
-    rows: Rows,
-    support: Support,
+    support_of: Callable[[Rows], Support],
     size: Count,
     *,
     method: str,
     reweight: bool,
 ) -> SubsetFit:
-    """Size the support's fit to be consistent and unbiased at the normal, and reweight it."""
-    xp = be.xp
+    """Size the support's fit to be consistent and unbiased at the normal, and reweight it.
+
+    The framed rows are made here, so that they can be freed before the results are built.
+    """
+    xp, rows = be.xp, Rows(be, framed(be, frame, table))
+    support = support_of(rows)
     shape = shape_of(be, frame, support.moments)
     placed = place(be, table, frame, shape)
     h = as_float(be, size, placed.distances)
@@ -82,9 +87,7 @@ def subset_fit(
     rank = be.cast(shape.rank, h.dtype)
     worth = rank + (h - rank) * factors["raw_freedom"]
     reference = Reference(inflation, consistency * factors["raw_stretch"], worth)
-    fields = fit_fields(be, table, placed, support.kept, reference, support.moving)
-    raw, limit = ScatterFit(**fields, method=f"{method} (raw)"), None
-
+    limit = final = None
     if reweight:
         cutoff, truncation = cutoff_at_level(
             be, REWEIGHTING_LEVEL, shape.rank, table.width, h.dtype
@@ -93,6 +96,10 @@ def subset_fit(
         limit = (reach / xp.sqrt(inflation))[:, 0, 0]
         kept = table.weigh(be.cast(placed.distances <= reach, h.dtype))
         kept, final = refit(be, rows, frame, kept, shape.rank, support.kept)
+    del rows
+    fields = fit_fields(be, table, placed, support.kept, reference, support.moving)
+    raw = ScatterFit(**fields, method=f"{method} (raw)")
+    if final is not None:
         inflation = truncation * factors["reweighted"] * bessel(be, total_mass(be, kept))
         reference = Reference(inflation, truncation * factors["stretch"], None)
         fields = fit_fields(

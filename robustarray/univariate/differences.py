@@ -49,8 +49,8 @@ def select_difference(be: Backend, ordered: Ordered, count: Count, share: Array)
     length = values.shape[-1]
     size = max(length // 3, min(length * length // 2, 2000), 1)
     eps = float(xp.finfo(values.dtype).eps)
-    end = xp.broadcast_to(be.asarray(count, be.index_dtype), values.shape)
-    diagonal = xp.minimum(be.arange(length) + 1, end)
+    end = xp.broadcast_to(be.cast(be.asarray(count), xp.int32), values.shape)
+    diagonal = xp.minimum(be.cast(be.arange(length) + 1, xp.int32), end)
     finite = values if weights is None else xp.where(xp.isinf(values), 0.0, values)
 
     def mass(index: Array) -> Array:
@@ -87,8 +87,12 @@ def select_difference(be: Backend, ordered: Ordered, count: Count, share: Array)
         def bracket() -> _Search:
             # Rounding blurs a sum, so each end is widened to keep the pair that it came from.
             def edge(gap: Array, blur: float, least: float) -> Array:
-                targets = (xp.abs(finite) * blur + finite) + gap + least
-                return xp.minimum(xp.maximum(be.search_sorted(values, targets), left), right)
+                def within(own: Array, left: Array, right: Array) -> Array:
+                    found = be.search_sorted(values, (xp.abs(own) * blur + own) + gap + least)
+                    return xp.minimum(xp.maximum(be.cast(found, left.dtype), left), right)
+
+                each = 4 * be.nbytes(gap)
+                return be.blocks(within, (finite, left, right), axis=-1, item_bytes=each)
 
             first = edge(low * (1 - 2 * eps), -eps, 0.0)
             last = edge(

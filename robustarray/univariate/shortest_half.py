@@ -16,7 +16,7 @@ from robustarray._core.calibration import (
 from robustarray._core.order import support_size
 from robustarray._core.sample import Sample
 from robustarray._core.table import Count, as_float
-from robustarray.univariate.ordered import Ordered, in_order, totals_before, windows
+from robustarray.univariate.ordered import Ordered, in_order, windows
 from robustarray.univariate.reduction import reduce_axis
 from robustarray.univariate.scale import scores_of
 
@@ -31,25 +31,27 @@ def _best_run(be: Backend, ordered: Ordered, size: Count) -> tuple[Array, Array]
 
     The values are centred at their median, which every run contains.
     """
-    xp = be.xp
-    values = be.cast(xp.where(xp.isinf(ordered.values), 0.0, ordered.values), be.default_float)
+    xp, values = be.xp, be.cast(ordered.values, be.default_float)
     last, exists = windows(be, ordered, size)
-    first = xp.broadcast_to(be.arange(values.shape[-1]), last.shape)
-    mass = as_float(be, size, values)
-    excess = ordered.mass_before(be, last + 1) - ordered.mass_before(be, first) - mass
+    mass, excess = as_float(be, size, values), None
+    if ordered.before is not None:
+        values = xp.where(xp.isinf(values), 0.0, values)
+        excess = ordered.mass_before(be, last + 1) - ordered.before[..., :-1] - mass
 
     def run_means(terms: Array) -> Array:
         weighed = (
             terms if ordered.weights is None else terms * be.cast(ordered.weights, terms.dtype)
         )
         # Summing outwards from the median keeps far outliers from swamping the runs without them.
-        upper = totals_before(be, xp.where(values > 0, weighed, 0.0))[..., 1:]
-        lower = be.running_total(xp.flip(xp.where(values < 0, weighed, 0.0), axis=-1))
-        total = xp.flip(lower, axis=-1) + be.gather(upper, last)
-        return (total - excess * be.gather(terms, last)) / mass
+        total = be.gather(be.running_total(xp.where(values > 0, weighed, 0.0)), last)
+        total += xp.flip(
+            be.running_total(xp.flip(xp.where(values < 0, weighed, 0.0), axis=-1)), axis=-1
+        )
+        return (total if excess is None else total - excess * be.gather(terms, last)) / mass
 
+    squares = run_means(values * values)
     mean = run_means(values)
-    variance = xp.where(exists & (values <= 0), run_means(values * values) - mean * mean, xp.inf)
+    variance = xp.where(exists & (values <= 0), squares - mean * mean, xp.inf)
     best = xp.argmin(variance, axis=-1, keepdims=True)
     dtype = ordered.values.dtype
     return be.cast(be.gather(mean, best), dtype), be.cast(be.gather(variance, best), dtype)
