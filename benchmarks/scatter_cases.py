@@ -41,6 +41,12 @@ RRCOV = {
 }
 
 
+def beside_rrcov(ours, shape, **others):
+    call = RRCOV[ours]
+    peers = {call.split("(")[0]: R(call, R_LOCATION_ERROR)}
+    return Case(ours.__name__, shape, ours, peers, location_error, **others)
+
+
 def heavy_and_tied(shape, seed=5):
     """Draw correlated t rows about zero, to one decimal, with a tenth of them moved."""
     rng = np.random.default_rng(seed)
@@ -70,14 +76,8 @@ CASES = [
         for shape in [(1000, 5), (10_000, 10), (100_000, 10)]
     ),
     *(
-        Case(
-            ours.__name__,
-            shape,
-            ours,
-            {call.split("(")[0]: R(call, R_LOCATION_ERROR)},
-            location_error,
-        )
-        for ours, call in RRCOV.items()
+        beside_rrcov(ours, shape)
+        for ours in RRCOV
         for shape in [(200, 5), (100, 200) if ours is ra.mrcd else (10_000, 10)]
     ),
     *(
@@ -93,16 +93,8 @@ CASES = [
         for shape in [(50, 2), (12_000, 2), (700, 40), (12_000, 100)]
     ),
     *(
-        Case(
-            ours.__name__,
-            shape,
-            ours,
-            {call.split("(")[0]: R(call, R_LOCATION_ERROR)},
-            location_error,
-            heavy_and_tied,
-            "tied t",
-        )
-        for ours, call in RRCOV.items()
+        beside_rrcov(ours, shape, data=heavy_and_tied, note="tied t")
+        for ours in RRCOV
         for shape in [(60, 3), (12_000, 2)]
     ),
     *(

@@ -12,7 +12,7 @@ import numpy as np
 from robustarray._backend import Array, Backend
 from robustarray._core.order import median, order_statistic, trim
 from robustarray._core.rows import Rows, factorise, normalised
-from robustarray._core.table import Table, draw_offsets
+from robustarray._core.table import Table, as_float, draw_offsets
 
 # Variance below this, in a frame's units, is lost in a float32 search.
 SEARCH_NOISE = 1e-6
@@ -164,6 +164,18 @@ def _least_gap(be: Backend, table: Table, centre: Array) -> Array:
         combine=xp.minimum,
     )
     return xp.where(xp.isfinite(gap), gap, xp.where(centre == 0, 1.0, xp.abs(centre)))
+
+
+def ties_at_centre(be: Backend, frame: Frame, sample: Table) -> Array:
+    """Give the weight of the rows that are exactly at each column's centre, ``(b, p, 1)``."""
+    at_centre = sample.weigh(be.cast(sample.columns == frame.centre, frame.scale.dtype))
+    return be.xp.sum(at_centre, axis=-1, keepdims=True)
+
+
+def tied_columns(be: Backend, frame: Frame, sample: Table) -> Array:
+    """Mark the columns, ``(b, 1, p)``, in which one value fills half the rows, as in dummies."""
+    ties = ties_at_centre(be, frame, sample)
+    return (2 * ties >= as_float(be, sample.count, ties)).mT
 
 
 def pilot_frame(be: Backend, table: Table, sample: Table) -> Frame:

@@ -40,13 +40,6 @@ def regression_frame(be: Backend, table: Table, sample: Table, *, intercept: boo
     return refined(be, frame, factorise(be, moments, search_noise(be, u)).whitener[:, 0, ...])
 
 
-def tied_columns(be: Backend, frame: Frame, sample: Table) -> Array:
-    """Mark the columns, ``(b, 1, p)``, in which one value fills half the rows, as in dummies."""
-    at_centre = sample.weigh(be.cast(sample.columns == frame.centre, frame.scale.dtype))
-    ties = be.xp.sum(at_centre, axis=-1, keepdims=True)
-    return (2 * ties >= as_float(be, sample.count, ties)).mT
-
-
 class Design(NamedTuple):
     """Rows of (1, z). Coefficients on them have the shape ``(b, 1, p + 1)``."""
 

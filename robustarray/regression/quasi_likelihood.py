@@ -11,12 +11,12 @@ import numpy as np
 from robustarray._backend import Array, Backend
 from robustarray._core import options
 from robustarray._core.driver import Estimator, Problem, attach, solve
-from robustarray._core.frame import draw_pilot, framed
+from robustarray._core.frame import draw_pilot, framed, tied_columns
 from robustarray._core.roots import falling_root
 from robustarray._core.sample import Sample
 from robustarray._core.status import Status, first_problem
 from robustarray._core.table import Table, draw_offsets, sample_rows
-from robustarray.regression.design import Design, regression_frame, tied_columns
+from robustarray.regression.design import Design, regression_frame
 from robustarray.regression.families import FAMILIES, Family, gamma_moments
 from robustarray.regression.glm_fit import GLMFit
 from robustarray.regression.newton import Root, find_root

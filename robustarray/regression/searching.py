@@ -8,7 +8,7 @@ from typing import Any
 
 from robustarray._backend import Array, Backend, tree_map
 from robustarray._core.concentration import concentrate, sample_support
-from robustarray._core.frame import refined, search_noise
+from robustarray._core.frame import refined, search_noise, tied_columns
 from robustarray._core.rows import Ellipsoids, Rows, factorise, rounding, rows_for
 from robustarray._core.search import Draws, Stage, choose, staged_search
 from robustarray._core.starts import (
@@ -18,7 +18,7 @@ from robustarray._core.starts import (
     whole_sample_start,
 )
 from robustarray._core.table import Count, Table, sample_rows
-from robustarray.regression.design import decoupled, regression_frame, tied_columns
+from robustarray.regression.design import decoupled, regression_frame
 from robustarray.regression.linear_model import LinearModel
 from robustarray.regression.newton import Root
 

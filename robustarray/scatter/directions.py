@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from robustarray._backend import Array, Backend
-from robustarray._core.frame import SEARCH_LIMIT, Frame, pilot_size
+from robustarray._core.frame import SEARCH_LIMIT, Frame, pilot_size, tied_columns
 from robustarray._core.starts import draw_keys, random_subsets, splitting_directions
-from robustarray._core.table import Table, as_float, draw_offsets
+from robustarray._core.table import Table, draw_offsets
 from robustarray.scatter.assembly import Shape
 
 # With fewer directions than this for each column, all come from hyperplanes and rows.
@@ -51,13 +51,11 @@ def _hyperplane_normals(be: Backend, small: Table, draws: DirectionDraws) -> Arr
     return be.blocks(normals, (draws.keys,), axis=1, item_bytes=each)
 
 
-def _tied_columns(be: Backend, frame: Frame, pilot: Table) -> Array:
+def _tied_axes(be: Backend, frame: Frame, pilot: Table) -> Array:
     """Give the axis of each column that is constant on most rows, and zero for the others."""
     xp, transform = be.xp, frame.transform[:, 1:, 1:]
-    at_centre = pilot.weigh(be.cast(pilot.columns == frame.centre, transform.dtype))
-    tied = 2 * xp.sum(at_centre, axis=-1, keepdims=True) >= as_float(be, pilot.count, transform)
     identity = xp.broadcast_to(be.eye(pilot.width, transform.dtype), transform.shape)
-    return xp.where(tied, be.solve(transform.mT, identity).mT, 0.0)
+    return xp.where(tied_columns(be, frame, pilot).mT, be.solve(transform.mT, identity).mT, 0.0)
 
 
 def first_directions(
@@ -77,7 +75,7 @@ def first_directions(
     directions = [_hyperplane_normals(be, small, draws)]
     if total >= MIN_DIRECTIONS_TO_SPARE + 4 * pilot.width:
         tame = sample._replace(columns=be.clamp(sample.columns, -SEARCH_LIMIT, SEARCH_LIMIT))
-        directions += [splitting_directions(be, tame)[..., 1:], _tied_columns(be, frame, pilot)]
+        directions += [splitting_directions(be, tame)[..., 1:], _tied_axes(be, frame, pilot)]
     return xp.concat(directions, axis=1)
 
 

@@ -15,6 +15,7 @@ from robustarray._core.frame import (
     is_thin,
     refined,
     search_noise,
+    ties_at_centre,
 )
 from robustarray._core.order import support_size, trim
 from robustarray._core.rows import Rows, factorise, rounding
@@ -39,11 +40,10 @@ def nearly_flat(be: Backend, frame: Frame, moments: Array, whitener: Array) -> A
 
 def first_support(be: Backend, frame: Frame, sample: Table, size: Count, distances: Array) -> Array:
     """Take the nearest `size` rows, from among those tied in one column if there are so many."""
-    xp = be.xp
-    at_centre = sample.columns == frame.centre
-    ties = xp.sum(sample.weigh(be.cast(at_centre, frame.scale.dtype)), axis=-1, keepdims=True)
+    xp, ties = be.xp, ties_at_centre(be, frame, sample)
     most = be.arange(sample.width)[:, None] == xp.argmax(ties, axis=1, keepdims=True)
-    apart = xp.any(~at_centre & most & (ties >= as_float(be, size, ties)), axis=1, keepdims=True)
+    binding = most & (ties >= as_float(be, size, ties))
+    apart = xp.any(binding & (sample.columns != frame.centre), axis=1, keepdims=True)
     weights = None if sample.weights is None else be.cast(sample.weights, distances.dtype)
     return be.cast(trim(be, xp.where(apart, xp.inf, distances), size, weights), xp.float32)
 

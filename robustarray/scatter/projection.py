@@ -21,6 +21,7 @@ from robustarray._core.sample import Sample
 from robustarray._core.table import Count, Table, as_float, present_rows, sample_rows
 from robustarray.scatter.assembly import (
     MAX_COLUMNS,
+    Shape,
     fit_fields,
     place,
     shape_of,
@@ -259,17 +260,17 @@ def _stahel_donoho(
     cutoff = cutoff_at_level(be, FULL_WEIGHT_LEVEL, rank, table.width, axes.dtype)[0]
     cutoff = xp.sqrt(cutoff * be.clamp(factors["cutoff"], 1.0, float("inf")))
     mass = _mass(be, table, outlyingness, cutoff)
-    solution = Solution(frame, rows.moments(mass), mass)
+    shape = shape_of(be, frame, rows.moments(mass))
     del rows
     # Rounding, or a row too near for a projection to tell, can keep the fit off its hyperplane.
-    shape = shape_of(be, frame, solution.moments)
     thin = xp.any(nearly_flat(be, frame, shape.moments, shape.whitener) & ~shape.flat, axis=-1)
-    final, moments, mass = be.when(
-        xp.any(thin),
-        lambda: or_exact_fit(be, table, solution, draws.pilot, suspected=thin),
-        solution,
-    )
-    shape = shape_of(be, final, moments)
+
+    def on_hyperplane() -> tuple[Frame, Shape, Array]:
+        solution = Solution(frame, shape.moments, mass)
+        found = or_exact_fit(be, table, solution, draws.pilot, suspected=thin)
+        return found.frame, shape_of(be, found.frame, found.moments), found.mass
+
+    final, shape, mass = be.when(xp.any(thin), on_hyperplane, (frame, shape, mass))
     placed = place(be, table, final, shape)
     normal = normal_size(Sample(be, table), placed.distances, shape.rank, table.width)
     reference = Reference(normal * factors["size"], normal * factors["stretch"], None)

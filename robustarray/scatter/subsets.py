@@ -87,7 +87,7 @@ def subset_fit(
     rank = be.cast(shape.rank, h.dtype)
     worth = rank + (h - rank) * factors["raw_freedom"]
     reference = Reference(inflation, consistency * factors["raw_stretch"], worth)
-    limit = final = None
+    limit = None
     if reweight:
         cutoff, truncation = cutoff_at_level(
             be, REWEIGHTING_LEVEL, shape.rank, table.width, h.dtype
@@ -99,7 +99,7 @@ def subset_fit(
     del rows
     fields = fit_fields(be, table, placed, support.kept, reference, support.moving)
     raw = ScatterFit(**fields, method=f"{method} (raw)")
-    if final is not None:
+    if reweight:
         inflation = truncation * factors["reweighted"] * bessel(be, total_mass(be, kept))
         reference = Reference(inflation, truncation * factors["stretch"], None)
         fields = fit_fields(

@@ -16,8 +16,6 @@ class Ordered(NamedTuple):
     before: Array | None  # (b, 1, n + 1): the weight in front of each position
 
     def mass_before(self, be: Backend, index: Array) -> Array:
-        if self.before is None:
-            return be.cast(index, be.default_float)
         return be.gather(self.before, index)
 
 
